@@ -28,6 +28,7 @@ Image.MAX_IMAGE_PIXELS = None  # `max_pixels` takes its place.
 logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # libpng remarks on every interlaced file and odd profile.
 
 SMALL_JPEG_BYTES = 2**16  # Up to here, Pillow's header parser takes a good share of the time.
+_JPEG_COLORS = {"Gray": "GRAY", "YCbCr": "RGB"}
 _GREY_MODES = frozenset({"1", "L", "LA", "La", "I", "F", "I;16", "I;16L", "I;16B", "I;16N"})
 _ANIMATED_FORMATS = frozenset({"GIF", "PNG", "WEBP", "AVIF", "TIFF"})  # Further pictures in JPEG or HEIC are extras.
 
@@ -70,6 +71,19 @@ def _decode_png(file: File, channels: int) -> Pixels:
     return (on_white(pixels) if pixels.shape[2] in (2, 4) else pixels)[..., :channels]
 
 
+def _decode_jpeg(file: File, at_least: Size | None) -> Pixels | None:
+    """Pillow's pixels in a fraction of its time, or None for CMYK and for flaws, which Pillow tells from damage."""
+    with suppress(ValueError, KeyError):
+        height, width, colors, _ = simplejpeg.decode_jpeg_header(file.data)
+        if colors in _JPEG_COLORS:
+            room = min(width // at_least[0], height // at_least[1]) if at_least else 1
+            shrink = next((factor for factor in (8, 4, 2) if factor <= room), 1)
+            least = {"min_width": -(-width // shrink), "min_height": -(-height // shrink), "min_factor": shrink}
+            pixels: Pixels = simplejpeg.decode_jpeg(file.data, _JPEG_COLORS[colors], **least)
+            return pixels
+    return None
+
+
 def _decode_pnm(file: File, image: ImageFile.ImageFile, channels: int) -> Pixels:
     """Binary PNM with a maximum of its own, which Pillow decodes in Python, and colour to 8 bits."""
     tile: Any = image.tile[0]
@@ -96,11 +110,14 @@ class Photo(Picture):
     def _still(self, at_least: Size | None) -> Pixels:
         if self.form == "PNG":
             return upright(_decode_png(self.file, self.channels), self.orientation)
+        stored_at_least = at_least and turned(at_least, self.orientation)
+        if self.form == "JPEG" and (pixels := _decode_jpeg(self.file, stored_at_least)) is not None:
+            return upright(pixels, self.orientation)
         image = _open(self.file, self.form)
         if image.tile and image.tile[0].codec_name == "ppm":
             return _decode_pnm(self.file, image, self.channels)
-        if at_least and self.form == "JPEG":
-            image.draft(None, turned(at_least, self.orientation))
+        if self.form == "JPEG":
+            image.draft(None, stored_at_least)
         return self._current(image)
 
     def _animation(self, start: int) -> Iterator[Pixels]:
@@ -115,18 +132,8 @@ class Photo(Picture):
         return pixels if self.form == "TIFF" else upright(pixels, self.orientation)  # Pillow turns a TIFF itself.
 
 
-class SmallJpeg(Photo):
-    """A JPEG without metadata, which libjpeg-turbo reads alone, to the same pixels in a fraction of the time."""
-
-    def _still(self, at_least: Size | None) -> Pixels:
-        try:
-            pixels: Pixels = simplejpeg.decode_jpeg(self.file.data, "GRAY" if self.channels == 1 else "RGB")
-        except ValueError:  # It stops at flaws that do no harm, which Pillow tells from real damage.
-            return super()._still(at_least)
-        return pixels
-
-
 def _small_jpeg(file: File, limits: Limits) -> Picture | None:
+    """A JPEG without metadata, whose header libjpeg-turbo reads alone."""
     data = bytes(file.data)
     if b"\xff\xe1" in data:  # The segment of EXIF and XMP. Compressed data never holds these bytes.
         return None
@@ -135,9 +142,9 @@ def _small_jpeg(file: File, limits: Limits) -> Picture | None:
     except (ValueError, KeyError):
         return None
     check_limit(width * height, limits, "max_pixels")
-    if colors not in ("Gray", "YCbCr"):
+    if colors not in _JPEG_COLORS:
         return None
-    return SmallJpeg(size=(width, height), channels=1 if colors == "Gray" else 3, file=file, form="JPEG", limits=limits)
+    return Photo(size=(width, height), channels=1 if colors == "Gray" else 3, file=file, form="JPEG", limits=limits)
 
 
 def read_image(file: File, form: str, limits: Limits) -> Picture:

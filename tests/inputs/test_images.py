@@ -161,3 +161,14 @@ def test_one_picture_decodes_on_several_threads(load, photo):
 def test_pixel_types(stored, value, dtype, expected):
     pixels = as_pixels(np.full((2, 3, 1), value, stored, order="F"))
     assert (pixels.dtype, pixels.flags.c_contiguous, pixels[0, 0, 0]) == (np.dtype(dtype), True, expected)
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
+@pytest.mark.parametrize("at_least", [None, (1, 1), (15, 9), (30, 20), (70, 20)])
+def test_a_jpeg_shrinks_to_the_pixels_that_pillow_gives(load, mode, at_least):
+    pixels = np.random.default_rng(0).integers(256, size=(45, 67, 3), dtype=np.uint8)
+    data = saved(Image.fromarray(pixels).convert(mode), "JPEG")
+    reference = Image.open(io.BytesIO(data))
+    reference.draft(None, at_least)
+    expected = np.atleast_3d(reference.convert("L" if mode == "L" else "RGB"))
+    assert_array_equal(only(load(data), at_least=at_least), expected)

@@ -101,12 +101,12 @@ def _open(context: Context, field: str, ingests: list[Task]) -> Collection | Non
 def _resolve_apply(context: Context, spec: ApplySpec, data: Collection | None) -> ApplySpec:
     """The model is pinned by its id, as its name may move before the job runs."""
     try:
-        id, model = context.model(spec.model)
+        loaded = context.models.get(spec.model)
     except NotFoundError as error:
         raise InputError(f"model: {error}") from error
-    query = spec.query or next(iter(model.offered("answer")))
-    model.accept(query, data and data.split(spec.split))
-    spec = spec.model_copy(update={"model": id, "query": query})
+    query = spec.query or next(iter(loaded.model.offered("answer")))
+    loaded.model.accept(query, data and data.split(spec.split))
+    spec = spec.model_copy(update={"model": loaded.id, "query": query})
     return spec.model_copy(update={"options": spec.parsed_options().model_dump()})
 
 

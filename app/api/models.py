@@ -108,7 +108,7 @@ def delete_model(ref: str, context: Shared) -> None:
     """Delete the model, and free its names."""
     id = context.store.models.resolve(ref)
     context.store.models.delete(id)
-    context.drop(id)
+    context.models.drop(id)
 
 
 @router.get(
@@ -118,7 +118,7 @@ def delete_model(ref: str, context: Shared) -> None:
 )
 def get_array(ref: str, name: str, request: Request, context: Shared) -> Response:
     """One of the model's `arrays`, as .npy or, with `Accept: text/csv`, as a table."""
-    _, model = context.model(ref)
+    model = context.models.get(ref).model
     if name not in (names := model.listing()["arrays"]):
         raise NotFoundError(f"The model has no array {name!r}. It has: {', '.join(names)}.")
     if prefers(request, "text/csv"):
@@ -136,7 +136,7 @@ def get_figure(
     index: Annotated[int | None, Query(ge=0, description="Draw only this component or label.")] = None,
 ) -> Response:
     """One of the model's `figures`, drawn now."""
-    figures = context.model(ref)[1].offered("figure")
+    figures = context.models.get(ref).model.offered("figure")
     if name not in figures:
         raise NotFoundError(f"The model has no figure {name!r}. It has: {', '.join(figures)}.")
     if "index" in inspect.signature(figures[name]).parameters:
@@ -159,13 +159,12 @@ def rank_items(
     if component is not None and by:
         raise InputError("Give `component` or `by`, not both.")
     start = offset(cursor)
-    return page_at(start, limit, context.model(ref)[1].items(component, slice(start, start + limit + 1)))
+    return page_at(start, limit, context.models.get(ref).model.items(component, slice(start, start + limit + 1)))
 
 
 @router.get("/{ref}/export", response_class=Response, responses=BINARY)
 def export_model(ref: str, context: Shared) -> Response:
     """The whole model as one .npz, which NumPy alone can read."""
-    id, model = context.model(ref)
-    buffer = io.BytesIO()
-    write_export(model.dump(), buffer)
-    return download(f"{id}.npz", buffer.getbuffer())
+    loaded, buffer = context.models.get(ref), io.BytesIO()
+    write_export(loaded.model.dump(), buffer)
+    return download(f"{loaded.id}.npz", buffer.getbuffer())

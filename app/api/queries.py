@@ -1,28 +1,33 @@
 """One route for each query that some kind answers."""
 
-import asyncio
 import operator
 import time
 from functools import reduce
 from typing import Any
 
-import orjson
 from fastapi import APIRouter, Request, Response
+from fastapi.routing import APIRoute
 from pydantic import create_model
 
+from app.api.answering import Question
 from app.api.context import Context
-from app.api.conventions import PNG, json_reply, png_reply, prefers
+from app.api.conventions import PNG, prefers
 from app.api.uploads import body_schema, limit_body, receive_files
-from app.collection import read_upload
-from app.errors import InputError, LimitError
+from app.errors import InputError
 from app.inputs import File
 from app.kinds import kinds, queries
-from app.kinds.queries import Options, Query, public
-from app.model import to_json
+from app.kinds.queries import Query
+
+
+class _DirectRoute(APIRoute):
+    """Its endpoint reads its own parameters: FastAPI's injection would take a tenth of a small query's time."""
+
+    def get_route_handler(self) -> Any:
+        return self.endpoint
 
 
 def build_router() -> APIRouter:
-    router = APIRouter(prefix="/v1/models", tags=["Queries"])
+    router = APIRouter(prefix="/v1/models", tags=["Queries"], route_class=_DirectRoute)
     for query in queries().values():
         offers = {
             (name, offer) for name, kind in kinds().items() for offer in kind.offers.values() if offer.query == query
@@ -53,7 +58,6 @@ def _parameters(query: Query) -> list[dict[str, Any]]:
 
 
 def _endpoint(query: Query) -> Any:
-    """It reads its own parameters: FastAPI's injection would take as long as a small query does."""
     defaults = query.options()
 
     async def respond(request: Request) -> Response:
@@ -67,31 +71,9 @@ def _endpoint(query: Query) -> Any:
             files, axes = [File("body", body)], None
         else:
             raise InputError("There is nothing to answer for. Send multipart `files`, or one image as the body.")
-        asked = query.name, request.path_params["ref"], files, axes, options, prefers(request, "image/png")
-        began = time.perf_counter()
-        reply = await asyncio.get_running_loop().run_in_executor(context.query_threads, _answer, context, *asked)
+        ref, as_picture, began = request.path_params["ref"], prefers(request, "image/png"), time.perf_counter()
+        reply = await Question(context, query.name, ref, files, axes, options, as_picture).answer()
         context.metrics.query_seconds.labels(query.name).observe(time.perf_counter() - began)
         return reply
 
     return respond
-
-
-def _answer(
-    context: Context, query: str, ref: str, files: list[File], axes: str | None, options: Options, as_picture: bool
-) -> Response:
-    id, model = context.model(ref)
-    data = read_upload(files, context.query_limits, axes)
-    if data.row_count > (limit := context.settings.max_query_rows):
-        raise LimitError(
-            f"The files hold {data.row_count:,} images, frames or rows, and FACETRY_MAX_QUERY_ROWS is {limit:,}. "
-            "Upload them as a dataset, and submit an `apply` job."
-        )
-    if as_picture:
-        return png_reply(model.picture(query, data, options))
-    results, room = [], int(context.settings.max_query_bytes)
-    for result in model.answer(query, data, options):
-        line = to_json(public(result))
-        if (room := room - len(line)) < 0:
-            raise LimitError("The answer would pass FACETRY_MAX_QUERY_BYTES. Send fewer, or submit an `apply` job.")
-        results.append(orjson.Fragment(line))
-    return json_reply({"model": id, "results": results, "warnings": data.warnings})

@@ -120,6 +120,11 @@ class Collection:
     def row_count(self) -> int:
         return int(self._records["frames"].sum())
 
+    @cached_property
+    def pixel_count(self) -> int:
+        """Over all frames, at their full size."""
+        return sum(frames * width * height for _, _, frames, width, height, *_ in self._records.tolist())
+
     def __len__(self) -> int:
         return len(self.indices)
 

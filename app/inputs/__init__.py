@@ -6,7 +6,7 @@ from app.inputs.entries import Annotations
 from app.inputs.matching import Annotated, Described, annotate
 from app.inputs.paths import NameIndex, clean_path, common_folder, folder_marks
 from app.inputs.pixels import as_pixels
-from app.inputs.reader import Content, read
+from app.inputs.reader import Content, is_small_photo, read
 
 __all__ = [
     "Annotated",
@@ -32,6 +32,7 @@ __all__ = [
     "common_folder",
     "folder_marks",
     "is_archive",
+    "is_small_photo",
     "read",
     "unpack",
 ]

@@ -86,6 +86,12 @@ def _read_text(file: File, limits: Limits) -> Content:
     return read_labels(file.name, sheet) or read_table(file.name, sheet, limits)
 
 
+def is_small_photo(file: File) -> bool:
+    """Whether `read` would only look at a short, plain header."""
+    found = _FORM.match(file.data)
+    return found is not None and found.lastgroup in ("JPEG", "PNG", "PPM", "BMP") and len(file.data) <= 2**18
+
+
 def read(file: File, limits: Limits, axes: str | None = None) -> Content:
     """What a file holds. Pictures are not decoded yet, and arrays are views. `axes` orders the axes of an array."""
     found = _FORM.match(file.data)

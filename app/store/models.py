@@ -12,6 +12,8 @@ from app.errors import NotFoundError
 from app.model import Header, Model, to_json
 from app.store.database import CHUNK_BYTES, Database, Idempotency, Staged, Write, key, new_id, now
 
+RENAMES = key("renames")
+"""The channel that tells when an id or a name stops meaning the model that it meant."""
 _INDEX = key("models")
 _NAMES = key("names")
 
@@ -127,7 +129,7 @@ class Models:
         def change(pipeline: Any) -> None:
             names = self._names(id)
             pipeline.multi()
-            pipeline.unlink(_model_key(id), _arrays_key(id), _taken_key(id)).zrem(_INDEX, id)
+            pipeline.unlink(_model_key(id), _arrays_key(id), _taken_key(id)).zrem(_INDEX, id).publish(RENAMES, id)
             if names:
                 pipeline.hdel(_NAMES, *names)
 
@@ -140,4 +142,4 @@ class Models:
 
 
 def _take(pipeline: Any, id: str, name: str) -> None:
-    pipeline.hset(_NAMES, name, id).lrem(_taken_key(id), 0, name).rpush(_taken_key(id), name)
+    pipeline.hset(_NAMES, name, id).lrem(_taken_key(id), 0, name).rpush(_taken_key(id), name).publish(RENAMES, id)

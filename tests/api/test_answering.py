@@ -1,0 +1,53 @@
+"""Only a query that has proved brief may run on the event loop."""
+
+import asyncio
+
+import pytest
+
+from app.api import pace
+from app.api.pace import BRIEF_SECONDS, Pace
+from app.kinds.pca import Pca
+from app.kinds.queries import SimilarOptions
+from tests.support import noise, npy, png, zipped
+
+
+def test_a_query_is_brief_only_as_far_as_it_has_proved():
+    known, few, many = Pace(), SimilarOptions(limit=5), SimilarOptions(limit=500)
+    assert not known.is_brief("similar", few, 1)
+    known.note("similar", few, 100, BRIEF_SECONDS / 2)
+    known.note("similar", few, 900, BRIEF_SECONDS * 2)
+    assert known.is_brief("similar", SimilarOptions(limit=5), 100)
+    assert not known.is_brief("similar", few, 101)
+    assert not known.is_brief("similar", many, 100)
+    assert not known.is_brief("encode", few, 100)
+    known.note("similar", few, 50, BRIEF_SECONDS * 2)
+    assert not known.is_brief("similar", few, 50)
+
+
+@pytest.fixture
+def on_loop(api, client, monkeypatch):
+    """Asks for `encode`, and says whether the event loop worked it out."""
+    dataset = client.upload([("a.npy", npy(noise(9, 8, 8)))])["id"]
+    export = client.request("GET", f"/v1/models/{client.run(kind='pca', dataset=dataset, rank=2)['model']}/export")
+    here, loops, encode = api(), [], Pca.encode
+    id = here.post("/v1/models/import", files={"files": export.content}).json()["id"]
+    monkeypatch.setattr(pace, "BRIEF_SECONDS", 3600)
+    monkeypatch.setattr("app.store.refs.LEASE_SECONDS", 3600)
+    monkeypatch.setattr(Pca, "encode", lambda *given: loops.append(asyncio._get_running_loop()) or encode(*given))
+
+    def ask(*files):
+        here.post(f"/v1/models/{id}/encode", files=[("files", file) for file in files]).raise_for_status()
+        return loops[-1] is not None
+
+    return ask
+
+
+def test_all_but_one_photo_of_a_proved_size_goes_to_a_thread(on_loop):
+    photo = png(noise(8, 8))
+    warming = [on_loop(photo) for _ in range(4)]
+    assert (warming[0], warming[-1]) == (False, True)
+    assert not on_loop(png(noise(9, 9)))
+    assert not on_loop(photo, photo)
+    assert not on_loop(zipped({"a.png": photo}))
+    assert not on_loop(npy(noise(1, 8, 8)))
+    assert on_loop(photo)

@@ -5,7 +5,7 @@ from contextlib import suppress
 import psutil
 
 from app.local import LocalStack
-from workers.pool import NICENESS
+from app.processes import NICENESS
 
 
 def processes(stack: LocalStack) -> dict[str, list[psutil.Process]]:

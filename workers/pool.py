@@ -1,6 +1,5 @@
 """A host's workers, forked from one warm process, and the housekeeping that goes with them."""
 
-import os
 import time
 from typing import NoReturn
 
@@ -10,14 +9,13 @@ from app.errors import FacetryError
 from app.kinds import warm_up
 from app.kinds.jobs import spec_reader
 from app.logs import log
+from app.processes import yield_to_queries
 from app.store.database import patiently
 from workers.reconciler import Reconciler
 from workers.supervisor import Child, Supervisor
 from workers.tasks import shared_store, worker_memory
 from workers.worker import Worker
 
-# Fits yield to queries.
-NICENESS = 10
 TICK_SECONDS = 0.25
 RECONCILE_SECONDS = 1
 SWEEP_SECONDS = 10
@@ -36,7 +34,7 @@ def start_workers(supervisor: Supervisor, count: int) -> None:
 
 
 def _work() -> None:
-    os.nice(NICENESS)
+    yield_to_queries()
     store = shared_store()
     patiently(lambda: Worker(store)).work(logging_level="CRITICAL")
 

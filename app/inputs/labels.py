@@ -20,8 +20,9 @@ COLUMNS = {
     "x2": "xmax",
     "y2": "ymax",
 }
-_BACKGROUND = "background"
+HEADER_ROWS, HEADER_COLUMNS = 20, 500  # Past any title and notes, and not through all of a wide matrix.
 
+_BACKGROUND = "background"
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _BOX_FORMS = (_CORNERS, ("x", "y", "w", "h"), ("x", "y", "width", "height"))
 _MARKS = ("label", "split", "group")
@@ -133,8 +134,8 @@ class _Labels:
 
 def read_labels(name: str, sheet: Sheet) -> Annotations | None:
     """The sheet's labels, or None if it is no sheet of labels."""
-    for index, row in enumerate(sheet.sample[:20]):
-        roles = _roles(row.cells)
+    for index, row in enumerate(sheet.sample[:HEADER_ROWS]):
+        roles = _roles(row.cells[:HEADER_COLUMNS])
         if "name" in roles and (len(roles) > 1 or name.endswith("_classes.csv")):
             labels = _Labels(name, sheet, index)
             return labels.read() if labels.holds_labels() else None

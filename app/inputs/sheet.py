@@ -12,6 +12,7 @@ from app.inputs.source import UnreadableError
 
 SAMPLE_ROWS = 200  # Enough to get past any title, and to see the type of each column.
 SAMPLE_CELLS = 20_000  # Wide tables show their form in fewer rows.
+BLOCK_LETTERS = 2**15  # A block's numbers, as Python objects, stay in the processor's cache.
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"})
 
 _SEPARATORS = "\t;|, "  # In order of preference: a file split by semicolons may also have commas on every line.
@@ -27,6 +28,7 @@ _NUMBERS = {
     )
     for mark, grouping in _GROUPING.items()
 }
+_NUMBER = re.compile("|".join(pattern.pattern for pattern in _NUMBERS.values()))
 _PLAIN = {mark: str.maketrans(f"{mark}−–", ".--", grouping) for mark, grouping in _GROUPING.items()}
 
 
@@ -36,7 +38,7 @@ class Row(NamedTuple):
 
 
 def is_number(cell: str) -> bool:
-    return any(pattern.fullmatch(cell) for pattern in _NUMBERS.values())
+    return _NUMBER.fullmatch(cell) is not None
 
 
 def is_text(cell: str) -> bool:
@@ -96,9 +98,15 @@ class Sheet:
         """All rows from the sample's row `start` on. Their cells may end in spaces."""
         return islice(self._split(self.separator), start, None)
 
-    def lines(self, start: int) -> Iterator[str]:
-        """The lines of `rows(start)`, not yet split."""
-        return (line[0] for line in islice(_LINE.finditer(self._text), self.sample[start].line - 1, None))
+    def blocks(self, start: int) -> Iterator[str]:
+        """The text of `rows(start)`, some whole lines at a time, without the last one's end."""
+        text = self._text
+        position = next(islice(_LINE.finditer(text), self.sample[start].line - 1, None)).start()
+        while position < len(text):
+            end = text.find("\n", position + BLOCK_LETTERS) + 1 or len(text)
+            if block := text[position:end].strip("\n"):
+                yield block
+            position = end
 
     def learn_decimal_mark(self, start: int, columns: list[int]) -> None:
         """Settle whether 1,234 is a thousand or about one, by the first number that can be read only one way."""

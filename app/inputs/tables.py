@@ -1,23 +1,18 @@
 """A sheet of numbers as a matrix, or as motion where its columns are the coordinates of joints."""
 
 import re
-from array import array
 from collections import defaultdict
-from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
+from app.inputs.cells import read_body
 from app.inputs.content import Motion, Table
 from app.inputs.entries import clean_label
 from app.inputs.labels import COLUMNS
 from app.inputs.sheet import Sheet, column_key, fitted, is_number, is_text
 from app.inputs.source import UnreadableError, check_limit
 from app.settings import Limits
-
-Texts = dict[int, list[str]]
-"""The cells of the columns that hold no numbers."""
 
 CHANCE_RUN = 8  # A row of whole numbers may count 0, 1, 2, ... this far by chance; a longer one is pandas' header.
 FEW_ROWS = 4  # So many rows without a number do not make a short table prose.
@@ -34,7 +29,7 @@ _NOT_A_TABLE = (
 
 
 def _filled_width(cells: list[str]) -> int:
-    return max(index for index, cell in enumerate(cells) if cell) + 1
+    return next(width for width in range(len(cells), 0, -1) if cells[width - 1])
 
 
 def _role(title: str) -> str | None:
@@ -56,8 +51,8 @@ def _is_header(first: list[str], body: list[list[str]]) -> bool:
         return indexed or first[1:] == counted[: len(first) - 1]
     if is_text(first[0]):  # A word over numbers, unless it is a number gone wrong.
         return not any(map(is_text, columns[0])) and not re.search(r"\d|^#|^[-+]?(inf|∞)", first[0], re.IGNORECASE)
-    has_fractions = any(is_number(cell) and not cell.lstrip("-").isdigit() for row in body for cell in row)
-    return len(first) > 1 and first == counted[: len(first)] and (has_fractions or len(first) > CHANCE_RUN)
+    fractions = (is_number(cell) and not cell.lstrip("-").isdigit() for row in body for cell in row)
+    return len(first) > 1 and first == counted[: len(first)] and (len(first) > CHANCE_RUN or any(fractions))
 
 
 def _is_units(cells: list[str]) -> bool:
@@ -68,8 +63,8 @@ def _layout(sheet: Sheet) -> tuple[list[str] | None, int]:
     """The header, and the sample's first row of data. Titles above the header and units below it are passed over."""
     rows = [row.cells for row in sheet.sample]
     numeric = [index for index, cells in enumerate(rows) if any(map(is_number, cells)) and not _COMMENT.match(cells[0])]
-    words = sum(is_text(cell) for cells in rows[numeric[0] :] for cell in cells) if numeric else 0
-    is_prose = sheet.separator == " " and words > 2 * len(numeric)
+    words = (is_text(cell) for cells in rows[min(numeric, default=0) :] for cell in cells)
+    is_prose = sheet.separator == " " and sum(words) > 2 * len(numeric)
     if not numeric or is_prose or 2 * len(numeric) < len(rows) - numeric[0] - FEW_ROWS:
         raise UnreadableError(_NOT_A_TABLE)
     usual = sorted(_filled_width(rows[index]) for index in numeric)[len(numeric) // 2]
@@ -119,39 +114,6 @@ def _columns(header: list[str] | None, sample: list[list[str]]) -> tuple[list[in
     return numeric, roles
 
 
-def _plain_cells(sheet: Sheet, start: int, width: int, texts: Texts) -> NDArray[np.float64] | None:
-    """Most tables hold plain numbers in full rows, and NumPy reads those many times faster."""
-    if sheet.decimal_mark != ".":
-        return None
-
-    def keep(cells: list[str], cell: str) -> float:
-        cells.append(cell.strip())
-        return 0
-
-    converters: dict[int | str, Callable[[str], float]] = {index: partial(keep, kept) for index, kept in texts.items()}
-    separator = None if sheet.separator == " " else sheet.separator
-    try:
-        values = np.loadtxt(
-            sheet.lines(start), delimiter=separator, comments=None, quotechar='"', converters=converters, ndmin=2
-        )
-    except (ValueError, TypeError):
-        return None
-    return values if values.shape[1] == width and not np.isinf(values).any() else None
-
-
-def _any_cells(sheet: Sheet, start: int, titles: list[str], texts: Texts) -> NDArray[np.float64]:
-    values = array("d")
-    for kept in texts.values():
-        kept.clear()
-    for row in sheet.rows(start):
-        cells = fitted(row, len(titles))
-        for index, kept in texts.items():
-            kept.append(cells[index].strip())
-            cells[index] = "0"
-        values.extend([sheet.number(cell, row.line, title) for cell, title in zip(cells, titles, strict=True)])
-    return np.frombuffer(values).reshape(-1, len(titles))
-
-
 def _as_motion(values: NDArray[np.float64], titles: list[str]) -> Motion | None:
     joints: dict[str, dict[str, int]] = defaultdict(dict)
     for index, title in enumerate(titles):
@@ -172,12 +134,8 @@ def read_table(name: str, sheet: Sheet, limits: Limits) -> Table | Motion:
     width = len(header or sheet.sample[start].cells)
     titles = [title or str(index + 1) for index, title in enumerate(header or [""] * width)]
     numeric, roles = _columns(header, [fitted(row, width) for row in sheet.sample[start:]])
-    sheet.learn_decimal_mark(start, numeric)
-    texts: Texts = {index: [] for index in sorted(set(range(width)) - set(numeric))}
-    values = _plain_cells(sheet, start, width, texts)
-    if values is None:
-        values = _any_cells(sheet, start, titles, texts)
-    table = Table(values.take(numeric, axis=1) if texts else values)
+    values, texts = read_body(sheet, start, titles, numeric)
+    table = Table(values)
     if "name" in roles:
         table.names = texts.pop(roles["name"])
         if column_key(table.names[-1]) in _TOTALS:

@@ -98,6 +98,20 @@ def test_refusals_name_the_cause(load, text, message):
         load(text, "t.csv")
 
 
+@pytest.mark.parametrize("cell", ["true", "null]", "1],[2", "1_2", "1e999", "Infinity", '"{}"'])
+def test_what_only_json_or_python_takes_for_a_number(load, cell):
+    with pytest.raises(InputError, match="line 302"):
+        load("a,b\n" + "1,2\n" * 300 + f"1,{cell}\n")
+
+
+@pytest.mark.parametrize(
+    "row", ['"p",1.5,2,x', "p,+1.5,2.,x", "\np,1.5,002,x", '"p","1.5",2,x', "p,1.5,2,x,", " p , 1.5 , 2 , x "]
+)
+def test_an_odd_row_far_down_reads_like_a_plain_one(load, row):
+    table = load("name,a,b,label\n" + "p,1.5,2,x\n" * 5000 + row)
+    assert (table.values.tolist(), table.names, table.labels) == ([[1.5, 2]] * 5001, ["p"] * 5001, ["x"] * 5001)
+
+
 def test_the_text_limit(load):
     with pytest.raises(LimitError, match="FACETRY_MAX_TEXT_BYTES"):
         load(CLEAN, limits={"max_text_bytes": 10})

@@ -2,112 +2,50 @@
 
 import io
 import itertools
-import os
 import statistics
-import sys
 import tarfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import redirect_stdout, suppress
 from functools import partial
 
 import numpy as np
 import psutil
 from PIL import Image
 
-from benchmarks import sets
-from benchmarks.harness import SEEDS, Bench, Row, comparison, median_of, npy, timed
+from benchmarks import peers, sets
+from benchmarks.harness import Bench, Row, comparison, median_of, npy, timed
 from benchmarks.processes import processes
 
 RANK = 16
-RSS = "RSS / variance"
-PEER_AXES = 64
+RSS = "unexplained variance"
 HEAD_START = 40
 SHARDS = 32
 
 
-def rss(rows, coefficients, components) -> float:
-    residuals, deviations = rows - coefficients @ components, rows - rows.mean(axis=0, dtype=np.float64)
-    return float(np.square(residuals, dtype=np.float64).sum() / np.square(deviations).sum())
-
-
-def checked_rss(bench: Bench, job: dict, rows: np.ndarray) -> float:
-    """A model's RSS from its own arrays, once they have met both simplex constraints."""
-    coefficients, mixtures, support = (
-        bench.array(job["model"], each) for each in ("coefficients", "mixtures", "support")
-    )
-    for weights in (coefficients, mixtures):
-        assert weights.min() >= 0
-        assert np.allclose(weights.sum(axis=1), 1, atol=1e-6)
-    return rss(rows, coefficients, (mixtures @ rows[support]).astype(rows.dtype))
-
-
-def ours(bench: Bench, array: np.ndarray, rows: np.ndarray, rank: int) -> tuple[float, float]:
+def ours(bench: Bench, dataset: str, rows: np.ndarray) -> tuple[float, float]:
     """The median seconds of a whole job, and its median RSS."""
-    seconds, jobs = bench.fit(kind="archetypes", dataset=bench.dataset(npy(array)), rank=rank)
-    return seconds, statistics.median(checked_rss(bench, job, rows) for job in jobs)
+    seconds, jobs = bench.fit(kind="archetypes", dataset=dataset, rank=RANK)
+    rebuilt = (peers.reconstruction(bench, job, rows) for job in jobs)
+    return seconds, statistics.median(peers.unexplained_variance(rows, each) for each in rebuilt)
 
 
-@contextmanager
-def silenced():
-    """SPAMS prints every step from C."""
-    sys.stdout.flush()
-    kept, nowhere = os.dup(1), os.open(os.devnull, os.O_WRONLY)
-    os.dup2(nowhere, 1)
-    try:
-        yield
-    finally:
-        os.dup2(kept, 1)
-        os.close(kept)
-        os.close(nowhere)
-
-
-def against_spams(bench: Bench, case: str, array: np.ndarray, rank: int = RANK, seeds=SEEDS) -> Row:
-    import spams
-    from sklearn.decomposition import PCA
-
-    rows = sets.as_rows(array) if array.dtype == np.uint8 else array
-
-    def peer(seed):
-        points = PCA(PEER_AXES, random_state=seed).fit_transform(rows) if rows.shape[1] > PEER_AXES else rows
-        with silenced():
-            _, coefficients, mixtures = spams.archetypalAnalysis(
-                np.asfortranarray(points.T, np.float64), p=rank, returnAB=True, stepsFISTA=0, stepsAS=50
-            )
-        return coefficients.T.astype(np.float32), mixtures.T.astype(np.float32) @ rows
-
-    seconds, loss = ours(bench, array, rows, rank)
-    peer_seconds, fits = median_of(peer, seeds)
-    return Row(case, seconds, peer_seconds, loss, statistics.median(rss(rows, *fit) for fit in fits), RSS)
+against_spams = partial(peers.races, peer=peers.archetypes, measure=peers.unexplained_variance, kind="archetypes")
 
 
 @comparison("archetypes")
 def images(bench: Bench) -> Iterator[Row]:
     """16 archetypes as a whole job, against scikit-learn's PCA to 64 axes and then 50 active-set steps of SPAMS."""
-    loaders = {"ORL": sets.orl, "CBCL": sets.cbcl, "Frey": sets.frey, "digits": sets.digits}
-    for case, load in (loaders | {"CIFAR 10,000": partial(sets.cifar, count=10_000)}).items():
-        if bench.wants(case):
-            yield against_spams(bench, case, load(bench.data))
+    yield from against_spams(bench, [(name, RANK) for name in ("ORL", "CBCL", "Frey", "digits", "CIFAR 10,000")])
 
 
 @comparison("archetypes-shapes")
 def shapes(bench: Bench) -> Iterator[Row]:
-    """Other ranks and shapes, against one run of the same peer. The slow spectrum's variances fall as 1/√i."""
-    rng = np.random.default_rng(0)
-    narrow = rng.standard_normal((100_000, 10), np.float32)
-    spectrum = np.arange(1, 513, dtype=np.float32) ** -0.25
-    slow = rng.standard_normal((200, 512), np.float32)[rng.integers(200, size=5000)]
-    slow = (slow + rng.standard_normal(slow.shape, np.float32)) * spectrum
-    cases = [(f"ORL, k={rank}", sets.orl(bench.data), rank) for rank in (2, 100)]
-    for case, array, rank in [
-        *cases,
-        ("10,000 × 10", narrow[:10_000], RANK),
-        ("5,000 × 512, slow spectrum", slow, RANK),
-    ]:
-        if bench.wants(case):
-            yield against_spams(bench, case, array, rank, seeds=[0])
-    if bench.wants(case := "100,000 × 10"):
-        seconds, loss = ours(bench, narrow, narrow, RANK)
+    """Other ranks and shapes, against one run of the same peer."""
+    cases = [("ORL", 2), ("ORL", 100), ("10,000 × 10", RANK), ("slow spectrum, signed", RANK)]
+    yield from against_spams(bench, cases, peer_seeds=[0])
+    for case, _, rows, dataset in sets.uploaded(bench, [("100,000 × 10", RANK)]):
+        seconds, loss = ours(bench, dataset, rows)
         yield Row(case, seconds, None, loss, None, RSS)
 
 
@@ -119,7 +57,7 @@ def package(bench: Bench) -> Iterator[Row]:
 
     array = sets.cifar(bench.data, 10_000)
     rows = sets.as_rows(array)
-    seconds, loss = ours(bench, array, rows, RANK)
+    seconds, loss = ours(bench, bench.dataset(npy(array)), rows)
     steps, peer_seconds = 4, 0.0
     # The package takes no time limit, so its steps are raised until it has used its time or has converged.
     while peer_seconds < HEAD_START * seconds:
@@ -127,7 +65,7 @@ def package(bench: Bench) -> Iterator[Row]:
         peer_seconds, model = timed(partial(AA(RANK, max_iter=steps, random_state=0).fit, rows))
         if model.n_iter_ < steps:
             break
-    peer_loss = rss(rows, model.coefficients_, model.archetypes_)
+    peer_loss = peers.unexplained_variance(rows, model.coefficients_ @ model.archetypes_)
     yield Row("CIFAR 10,000", seconds, peer_seconds, loss, peer_loss, RSS, f"the peer took {model.n_iter_} steps")
 
 

@@ -2,87 +2,43 @@
 
 import io
 import statistics
-import warnings
+from functools import partial
+from itertools import product
 
 import numpy as np
 
-from benchmarks import sets
+from benchmarks import peers, sets
 from benchmarks.harness import Row, comparison, median_of, npy, timed
 
-FACES = {"cbcl": sets.cbcl, "frey": sets.frey, "orl": sets.orl}
-IMAGES = {"cifar": lambda data: sets.cifar(data, 10_000), "digits": sets.digits, **FACES}
+FACES = ("CBCL", "Frey", "ORL")
+IMAGES = ("CIFAR 10,000", "digits", *FACES)
 RANKS = (25, 36, 49)
-
-
-def races(bench, image_sets, ranks, peer, peer_seeds=(0, 1, 2), **spec):
-    """A row for each set and rank. `peer(images, rank, seed)` fits, and gives a function that reconstructs."""
-    for name, load in image_sets.items():
-        cases = {rank: f"{name}, rank {rank}" for rank in ranks if bench.wants(f"{name}, rank {rank}")}
-        if not cases:
-            continue
-        images = load(bench.data)
-        dataset, scaled = bench.dataset(npy(images)), sets.as_rows(images).reshape(images.shape)
-        bench.client.run(dataset=dataset, rank=2, **spec)
-        energy = np.sum(scaled**2, dtype=float)
-        for rank, case in cases.items():
-            ours, jobs = bench.fit(dataset=dataset, rank=rank, **spec)
-            theirs, fits = median_of(lambda seed, rank=rank, scaled=scaled: peer(scaled, rank, seed), peer_seeds)
-            our_loss = statistics.median(job["summary"]["relative_error"] ** 2 * energy for job in jobs)
-            peer_loss = statistics.median(np.sum((scaled.ravel() - fit().ravel()) ** 2, dtype=float) for fit in fits)
-            yield Row(case, ours, theirs, our_loss, peer_loss, "squared error")
 
 
 @comparison("pca")
 def pca(bench):
     """PCA against scikit-learn's `PCA.fit_transform`."""
-    from sklearn.decomposition import PCA
-
-    def peer(images, rank, seed):
-        model = PCA(rank, random_state=seed)
-        coefficients = model.fit_transform(images.reshape(len(images), -1))
-        return lambda: model.inverse_transform(coefficients)
-
-    yield from races(bench, IMAGES, RANKS, peer, kind="pca")
+    yield from peers.races(bench, product(IMAGES, RANKS), peers.pca, measure=peers.unexplained_variance, kind="pca")
 
 
 @comparison("vq")
 def vq(bench):
     """Vector quantization against scikit-learn's `KMeans`."""
-    from sklearn.cluster import KMeans
-
-    def peer(images, rank, seed):
-        model = KMeans(rank, random_state=seed).fit(images.reshape(len(images), -1))
-        return lambda: model.cluster_centers_[model.labels_]
-
-    yield from races(bench, IMAGES, RANKS, peer, kind="vq")
-
-
-def tensorly_peer(name):
-    """TensorLy starts from the SVD, so one seed stands for all. It is given float64, its own default type."""
-    import tensorly
-
-    def peer(images, rank, seed):
-        with warnings.catch_warnings(action="ignore"):
-            model = getattr(tensorly.decomposition, name)(images.astype(float), rank, random_state=seed)
-        return lambda: tensorly.cp_to_tensor(model)
-
-    return peer
+    yield from peers.races(bench, product(IMAGES, RANKS), peers.kmeans, measure=peers.unexplained_variance, kind="vq")
 
 
 @comparison("parafac")
 def parafac(bench):
-    """PARAFAC against TensorLy's `parafac`."""
-    colour = {"cifar 2,000": lambda data: sets.cifar(data, 2000)}
-    yield from races(
-        bench, FACES | {"digits": sets.digits} | colour, RANKS, tensorly_peer("parafac"), [0], kind="parafac"
-    )
+    """PARAFAC against TensorLy's `parafac`, which starts from the SVD, so that one seed stands for all."""
+    cases = product((*FACES, "digits", "CIFAR 2,000"), RANKS)
+    yield from peers.races(bench, cases, peers.parafac, peer_seeds=[0], kind="parafac")
 
 
 @comparison("nonnegative-parafac")
 def nonnegative_parafac(bench):
     """Non-negative PARAFAC against TensorLy's `non_negative_parafac`."""
-    peer = tensorly_peer("non_negative_parafac")
-    yield from races(bench, FACES, (25, 49), peer, [0], kind="parafac", nonnegative=True)
+    peer = partial(peers.parafac, function="non_negative_parafac")
+    yield from peers.races(bench, product(FACES, (25, 49)), peer, peer_seeds=[0], kind="parafac", nonnegative=True)
 
 
 @comparison("classify")

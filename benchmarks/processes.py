@@ -9,7 +9,7 @@ from app.processes import NICENESS
 
 
 def processes(stack: LocalStack) -> dict[str, list[psutil.Process]]:
-    """The live ones, by role: `redis`, `api`, `worker` and `horse`."""
+    """The live ones, by role: `redis`, `api`, `worker` and `horse`. A horse counts while it has a dataset open."""
     found = {"redis": [], "api": [], "worker": [], "horse": []}
     supervisor = psutil.Process(stack.process.pid)
     for child in supervisor.children():
@@ -20,5 +20,9 @@ def processes(stack: LocalStack) -> dict[str, list[psutil.Process]]:
                 found["api"].append(child)
             elif child.nice() == min(supervisor.nice() + NICENESS, 19):
                 found["worker"].append(child)
-                found["horse"] += child.children()
+                found["horse"] += filter(_is_at_work, child.children())
     return found
+
+
+def _is_at_work(horse: psutil.Process) -> bool:
+    return any("/blobs/" in file.path for file in horse.open_files())

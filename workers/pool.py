@@ -22,7 +22,7 @@ SWEEP_SECONDS = 10
 
 
 def start_workers(supervisor: Supervisor, count: int) -> None:
-    """Whatever is loaded here is loaded once: each job runs in a fork of a fork of this process."""
+    """Whatever is loaded here is loaded once: every work-horse is a fork of a fork of this process."""
     store = shared_store()
     patiently(store.verify)
     if count:

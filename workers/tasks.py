@@ -48,6 +48,8 @@ def perform(id: str, number: int) -> None:
             _Performance(store, task, attempt).run()
     except AWAY:
         patiently(lambda: store.tasks.retry(attempt, None))
+    finally:
+        store.datasets.release()
 
 
 class _Performance:

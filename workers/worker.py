@@ -4,7 +4,7 @@ import os
 import signal
 import time
 from contextlib import suppress
-from resource import struct_rusage
+from functools import partial
 from types import FrameType
 from typing import Any
 
@@ -16,10 +16,10 @@ from rq.job import Job
 from rq.serializers import JSONSerializer
 
 from app.errors import LimitError
-from app.processes import die_with
 from app.store import Store
 from app.store.database import connect, patiently
 from app.store.tasks import QUEUE, Attempt
+from workers.horse import Horse
 
 HEARTBEAT_SECONDS = 1
 # RQ's own heartbeats last a minute, and each waits for Redis's disk.
@@ -43,9 +43,21 @@ class Worker(rq.Worker):
         self._store = store
         self._began = self._told_rq = 0.0
         self._crash: str | None = None
+        self._horse: Horse | None = None
 
     def subscribe(self) -> None:
         pass
+
+    def bootstrap(self, *arguments: Any, **options: Any) -> None:
+        super().bootstrap(*arguments, **options)
+        self._living_horse()
+
+    def heartbeat(self, timeout: int | None = None, pipeline: Any = None) -> None:
+        """In one transaction, as each write waits for Redis's disk, and RQ beats just before every job."""
+        if pipeline is None:
+            self.connection.transaction(partial(super().heartbeat, timeout))
+        else:
+            super().heartbeat(timeout, pipeline)
 
     def execute_job(self, job: Job, queue: rq.Queue) -> None:
         attempt, tasks = Attempt(*job.args), self._store.tasks
@@ -58,17 +70,20 @@ class Worker(rq.Worker):
             # Both do nothing to a task that has ended or moved on.
             patiently(lambda: tasks.retry(attempt, self._crash))
             patiently(lambda: tasks.forget(attempt))
+        self._living_horse()
 
-    def main_work_horse(self, job: Job, queue: rq.Queue) -> None:
-        assert self.pid is not None
-        die_with(self.pid)
-        super().main_work_horse(job, queue)
+    def fork_work_horse(self, job: Job, queue: rq.Queue) -> None:
+        assert self.execution is not None
+        horse = self._living_horse()
+        self._horse_pid = horse.pid
+        horse.order(self.execution.composite_key)
 
-    def wait_for_horse(self) -> tuple[int | None, int | None, struct_rusage | None]:
-        pid, status, usage = super().wait_for_horse()
+    def wait_for_horse(self) -> tuple[int, int, None]:
+        assert self._horse is not None
+        status = self._horse.wait()
         if not self._stop_requested:
-            self._crash = _cause_of_death(os.waitstatus_to_exitcode(status or 0))
-        return pid, status, usage
+            self._crash = _cause_of_death(os.waitstatus_to_exitcode(status))
+        return self._horse.pid, status, None
 
     def maintain_heartbeats(self, job: Job, execution: Execution) -> None:
         attempt, tasks, limit = Attempt(*job.args), self._store.tasks, self._store.settings.max_job_seconds
@@ -83,11 +98,8 @@ class Worker(rq.Worker):
                 self._told_rq = time.monotonic()
 
     def kill_horse(self, sig: Any = signal.SIGKILL) -> None:
-        """By the horse's own id: RQ looks up its group, which is ours until it has left it, or if there is none."""
-        if self.horse_pid:
-            with suppress(ProcessLookupError):
-                os.kill(self.horse_pid, sig)
-                os.killpg(self.horse_pid, sig)
+        if self._horse and self.horse_pid:
+            self._horse.kill()
 
     def request_stop(self, signum: int, frame: FrameType | None) -> None:
         """Stop at once. The task goes back to the queue, and the interruption is not held against it."""
@@ -95,6 +107,18 @@ class Worker(rq.Worker):
         if not self.horse_pid:
             raise StopRequested
         self.kill_horse()
+
+    def _living_horse(self) -> Horse:
+        if not (self._horse and self._horse.is_alive):
+            self._horse = Horse(self._perform_as_horse)
+        return self._horse
+
+    def _perform_as_horse(self, execution_key: str) -> None:
+        self._is_horse = True
+        execution = Execution.from_composite_key(execution_key, self.connection)
+        job = Job.fetch(execution.job_id, self.connection, self.serializer)
+        execution.worker_name = self.name
+        self.perform_job(job, self.queues[0], execution)
 
 
 def _cause_of_death(code: int) -> str:

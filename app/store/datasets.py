@@ -19,7 +19,7 @@ from app.core.types import Report, silent
 from app.errors import ConflictError, EarlierError, InputError, LimitError, NotFoundError, Problem, UnavailableError
 from app.features import Form
 from app.logs import ids
-from app.names import natural_order
+from app.names import is_paperwork, natural_order
 from app.store.blobs import Blobs
 from app.store.database import Database, Idempotency, key, new_id, now
 from app.store.segments import UPLOAD, StoredSegment, last_content
@@ -161,10 +161,10 @@ class Datasets:
         joined = self._join(segments, report) if report else self._joined(segments)
         joined.require_items()
         failed = sum(bool(ingest.error) for ingest in self._read(ingests[0].subject)[1])
-        skipped = failed + len(joined.unread) + len(joined.annotated.skipped)
+        skipped = failed + sum(not is_paperwork(name) for name, _ in joined.unread + joined.annotated.skipped)
         return Collection(
             joined,
-            warnings=[f"{skipped:,} file(s) or upload(s) were skipped. The dataset says why."] if skipped else [],
+            warnings=[f"{skipped:,} file(s) or upload(s) were skipped. `skipped` says why."] if skipped else [],
         )
 
     def segment(self, id: str, report: Report = silent) -> StoredSegment:
@@ -189,7 +189,10 @@ class Datasets:
         for segment in self._database.transact(change, dataset_key(id), _segments_key(id), users_key(id)):
             with suppress(UnavailableError):  # A sweep will get to it.
                 self._blobs.delete(segment)
-        # Their mapped files would keep the space.
+        self.release()
+
+    def release(self) -> None:
+        """Let go of the files that this process has mapped, which would keep a deleted dataset's space."""
         self._joined.cache_clear()
         last_content.cache_clear()
 

@@ -85,3 +85,17 @@ def test_no_job_is_lost_doubled_or_stuck_whichever_process_is_killed(tmp_path):
     assert [counts[fault] for fault in ("lost", "doubled", "stuck", "broken")] == [0, 0, 0, 0]
     assert counts["succeeded"] + counts["failed"] == 20
     assert counts["succeeded"] >= 19
+
+
+def test_a_horse_serves_small_jobs_in_a_row_keeps_no_file_and_is_replaced_if_it_dies_idle(tmp_path):
+    with local_stack(tmp_path, workers=1) as stack:
+        client = Client(stack.url)
+        (worker,) = eventually(lambda: processes(stack)["worker"])
+        (first,) = eventually(worker.children)
+        dataset = client.upload([("a.npy", npy(noise(30, 8, 8)))])["id"]
+        for kind in ("nmf", "pca", "archetypes"):
+            client.run(kind="apply", dataset=dataset, model=client.run(kind=kind, dataset=dataset, rank=3)["model"])
+        eventually(lambda: not processes(stack)["horse"])
+        assert worker.children() == [first]
+        first.kill()
+        assert client.run(kind="pca", dataset=dataset, rank=3)["status"] == "succeeded"

@@ -1,0 +1,24 @@
+import os
+import signal
+
+import numpy as np
+
+from workers.horse import GROWTH_BYTES, Horse
+
+
+def test_a_horse_obeys_one_order_after_another_and_retires_once_it_has_grown():
+    hoard = []
+    horse = Horse(lambda size: hoard.append(np.ones(int(size), np.uint8)))
+    for size, lives in ((10, True), (10, True), (2 * GROWTH_BYTES, False)):
+        horse.order(str(size))
+        assert (horse.wait(), horse.is_alive) == (0, lives)
+
+
+def test_a_horse_that_dies_at_work_or_before_it_says_how():
+    horse = Horse(lambda _: os.kill(os.getpid(), signal.SIGTERM))
+    horse.order("work")
+    assert os.waitstatus_to_exitcode(horse.wait()) == -signal.SIGTERM
+    horse = Horse(lambda _: signal.pause())
+    horse.kill()
+    horse.order("work")
+    assert os.waitstatus_to_exitcode(horse.wait()) == -signal.SIGKILL

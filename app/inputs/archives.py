@@ -157,7 +157,7 @@ class _TarMember(tarfile.TarInfo):
 
 
 def _untar(stream: IO[bytes], limits: Limits) -> Iterator[File | Skipped]:
-    with tarfile.TarFile(fileobj=stream, tarinfo=_TarMember, encoding="utf-8", errors="replace") as archive:
+    with tarfile.TarFile(fileobj=stream, tarinfo=_TarMember, encoding="utf-8", errors="backslashreplace") as archive:
         count = 0
         while member := archive.next():
             archive.members.clear()  # type: ignore[attr-defined]

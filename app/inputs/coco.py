@@ -32,11 +32,7 @@ def _box(annotation: dict[str, Any], label: str, where: str) -> Box:
     bbox, polygons = annotation.get("bbox"), annotation.get("segmentation")
     if isinstance(bbox, list) and len(bbox) == 4:
         x, y, width, height = (coordinate(value, f"a value in the bbox of {where}") for value in bbox)
-        return (
-            box_around([x, y, x + width, y + height], label)
-            if min(width, height) < 0
-            else Box(x, y, width, height, label)
-        )
+        return box_around([x, y, x + width, y + height], label)
     if not bbox and polygons and isinstance(polygons, list) and all(isinstance(one, list) for one in polygons):
         return box_around([coordinate(value, f"a point of {where}") for one in polygons for value in one], label)
     raise UnreadableError(f"{where} has no bbox of four numbers. Export the annotations with boxes.")

@@ -1,6 +1,7 @@
 """Photos and animations: Pillow reads their headers, and decodes all but what it would decode slowly or to 8 bits."""
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -28,6 +29,9 @@ Image.MAX_IMAGE_PIXELS = None  # `max_pixels` takes its place.
 logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # libpng remarks on every interlaced file and odd profile.
 
 SMALL_JPEG_BYTES = 2**16  # Up to here, Pillow's header parser takes a good share of the time.
+AVIF_HEADER_BYTES = 2**16  # Properties come before the coded data, and only a colour profile among them is long.
+# The box av1C: its version, a byte for profile and level, then the flags high_bitdepth (0x40) and twelve_bit (0x20).
+_DEEP_AV1 = re.compile(rb"av1C\x81.(?:[\x40-\x5f\xc0-\xdf]|(?P<twelve>[\x60-\x7f\xe0-\xff]))", re.DOTALL)
 _JPEG_COLORS = {"Gray": "GRAY", "YCbCr": "RGB"}
 _GREY_MODES = frozenset({"1", "L", "LA", "La", "I", "F", "I;16", "I;16L", "I;16B", "I;16N"})
 _ANIMATED_FORMATS = frozenset({"GIF", "PNG", "WEBP", "AVIF", "TIFF"})  # Further pictures in JPEG or HEIC are extras.
@@ -66,9 +70,25 @@ def _decode(image: ImageFile.ImageFile, channels: int) -> Pixels:
     return on_white(pixels) if has_alpha else pixels
 
 
-def _decode_png(file: File, channels: int) -> Pixels:
-    pixels = np.atleast_3d(imagecodecs.png_decode(bytes(file.data)))
+def _opaque(pixels: Pixels, channels: int) -> Pixels:
+    pixels = np.atleast_3d(pixels)
     return (on_white(pixels) if pixels.shape[2] in (2, 4) else pixels)[..., :channels]
+
+
+def _full_range(counts: Pixels, maximum: int) -> Pixels:
+    """Counts up to `maximum`, stretched to the maximum of their type."""
+    return as_pixels(np.rint(np.minimum(counts, maximum) * (np.iinfo(counts.dtype).max / maximum)).astype(counts.dtype))
+
+
+def _decode_deep(file: File, image: ImageFile.ImageFile) -> Pixels | None:
+    """AVIF and HEIC of 10 or 12 bits, which Pillow cuts to 8. None for any other image."""
+    if image.format == "HEIF" and (bits := image.info["bit_depth"]) > 8:
+        counts = np.asarray(pillow_heif.open_heif(stream_of(file.data), convert_hdr_to_8bit=False, hdr_to_16bit=False))
+    elif image.format == "AVIF" and (found := _DEEP_AV1.search(file.data, 0, AVIF_HEADER_BYTES)):
+        counts, bits = imagecodecs.avif_decode(bytes(file.data), index=0, numthreads=1), 12 if found["twelve"] else 10
+    else:
+        return None
+    return _full_range(counts, 2**bits - 1) if counts.dtype == np.uint16 else None  # Its gain map alone may be deep.
 
 
 def _decode_jpeg(file: File, at_least: Size | None) -> Pixels | None:
@@ -88,10 +108,9 @@ def _decode_pnm(file: File, image: ImageFile.ImageFile, channels: int) -> Pixels
     """Binary PNM with a maximum of its own, which Pillow decodes in Python, and colour to 8 bits."""
     tile: Any = image.tile[0]
     maximum = tile.args[-1]
-    stored = np.dtype(">u2" if maximum > 255 else "u1")
+    stored = ">u2" if maximum > 255 else "u1"
     counts = np.frombuffer(file.data, stored, image.height * image.width * channels, tile.offset)
-    scaled = np.rint(np.minimum(counts, maximum) * (np.iinfo(stored).max / maximum))
-    return as_pixels(scaled.astype(stored).reshape(image.height, image.width, channels))
+    return _full_range(counts.reshape(image.height, image.width, channels), maximum)
 
 
 @dataclass(kw_only=True)
@@ -109,11 +128,13 @@ class Photo(Picture):
 
     def _still(self, at_least: Size | None) -> Pixels:
         if self.form == "PNG":
-            return upright(_decode_png(self.file, self.channels), self.orientation)
+            return upright(_opaque(imagecodecs.png_decode(bytes(self.file.data)), self.channels), self.orientation)
         stored_at_least = at_least and turned(at_least, self.orientation)
         if self.form == "JPEG" and (pixels := _decode_jpeg(self.file, stored_at_least)) is not None:
             return upright(pixels, self.orientation)
         image = _open(self.file, self.form)
+        if (pixels := _decode_deep(self.file, image)) is not None:
+            return upright(_opaque(pixels, self.channels), self.orientation)
         if image.tile and image.tile[0].codec_name == "ppm":
             return _decode_pnm(self.file, image, self.channels)
         if self.form == "JPEG":

@@ -1,28 +1,17 @@
 """Knows a file by its content, and hands it to its reader."""
 
-import logging
 import re
-
-from bs4.dammit import UnicodeDammit
 
 from app.inputs.archives import is_archive, zip_form
 from app.inputs.arrays import read_npy, read_npz
-from app.inputs.bvh import read_bvh
-from app.inputs.coco import read_coco
 from app.inputs.content import Embeddings, File, Motion, Picture, Stack, Table
 from app.inputs.entries import Annotations
 from app.inputs.images import read_image
-from app.inputs.labels import read_labels
-from app.inputs.sheet import Sheet
-from app.inputs.source import UnreadableError, check_limit, reading
-from app.inputs.tables import read_table
+from app.inputs.source import UnreadableError, reading
+from app.inputs.text import read_text
 from app.inputs.tiff import read_tiff
 from app.inputs.video import read_video
-from app.inputs.xml_boxes import read_xml
-from app.inputs.yolo import read_yolo
 from app.settings import Limits
-
-logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # It warns of every empty file.
 
 Content = Picture | Stack | Table | Motion | Embeddings | Annotations
 
@@ -58,32 +47,6 @@ _SIGNATURES = {
     **{form: signature for form, (signature, _) in _REFUSED.items()},
 }
 _FORM = re.compile(b"|".join(b"(?P<%b>%b)" % (form.encode(), magic) for form, magic in _SIGNATURES.items()), re.DOTALL)
-_TEXT_FORM = re.compile(r"\s*(?:(?P<xml><)|(?P<json>\{|\[\s*[\[\]{\"])|(?P<bvh>HIERARCHY\s))", re.IGNORECASE)
-_UNKNOWN = "it is no image, video, archive or array of a form that is read, and no UTF-8 text. Convert it to one."
-
-
-def _read_text(file: File, limits: Limits) -> Content:
-    if bytes(4) in bytes(file.data[:4096]):  # Some large binary, which is not worth copying.
-        raise UnreadableError(_UNKNOWN)
-    check_limit(len(file.data), limits, "max_text_bytes")
-    text = UnicodeDammit(bytes(file.data), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-    if "\0" in text or "\N{REPLACEMENT CHARACTER}" in text:
-        raise UnreadableError(_UNKNOWN)
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    found = _TEXT_FORM.match(text)
-    match found and found.lastgroup:
-        case "xml":
-            return read_xml(file.name, text)
-        case "json":
-            return read_coco(file.name, text)
-        case "bvh":
-            return read_bvh(text, limits)
-    if annotations := read_yolo(file.name, text):
-        return annotations
-    if not text or text.isspace():
-        raise UnreadableError("it is empty. Send it again with its content.")
-    sheet = Sheet(text)
-    return read_labels(file.name, sheet) or read_table(file.name, sheet, limits)
 
 
 def is_small_photo(file: File) -> bool:
@@ -109,4 +72,4 @@ def read(file: File, limits: Limits, axes: str | None = None) -> Content:
             raise UnreadableError(_REFUSED.get(form, _REFUSED["workbook"])[1])
         if is_archive(file):
             raise UnreadableError("it is an archive inside an archive. Upload it by itself.")
-        return _read_text(file, limits)
+        return read_text(file, limits)

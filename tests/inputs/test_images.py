@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import imagecodecs
 import numpy as np
+import pillow_heif
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageOps
@@ -134,6 +135,24 @@ def test_a_cut_image_is_an_error_and_not_half_grey(load, form):
 def test_too_many_pixels_are_refused_from_the_header(load, photo, form):
     with pytest.raises(LimitError, match="FACETRY_MAX_PIXELS"):
         load(Image.fromarray(photo), format=form, limits={"max_pixels": 799})
+
+
+@pytest.mark.parametrize("bits", [10, 12])
+@pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.parametrize("form", ["AVIF", "HEIF"])
+def test_avif_and_heic_keep_their_depth(load, form, channels, bits):
+    top = 2**bits - 1
+    ramp = np.tile(np.arange(400, 464, dtype=np.uint16), (64, 1))
+    counts = np.dstack([ramp, ramp, ramp, np.full_like(ramp, top)][:channels])
+    if form == "AVIF":
+        data = imagecodecs.avif_encode(counts.squeeze(), level=100, bitspersample=bits)
+    else:
+        mode = {1: "I", 3: "RGB", 4: "RGBA"}[channels]
+        heif = pillow_heif.from_bytes(f"{mode};{bits}", (64, 64), counts.tobytes())
+        heif.save(buffer := io.BytesIO(), quality=-1)
+        data = buffer.getvalue()
+    (pixels,) = load(data).frames()
+    assert np.abs(pixels / 65535 * top - ramp[..., None]).max() < 0.1
 
 
 def test_heic_without_its_extra_names_the_extra(load, monkeypatch):

@@ -19,7 +19,6 @@ VALUES = [[1.5, 2000], [-3, 4.25]]
     [
         CLEAN,
         CLEAN.encode("utf-8-sig"),
-        CLEAN.encode("cp1252"),
         CLEAN.replace(",", "\t").encode("utf-16"),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
@@ -110,6 +109,14 @@ def test_what_only_json_or_python_takes_for_a_number(load, cell):
 def test_an_odd_row_far_down_reads_like_a_plain_one(load, row):
     table = load("name,a,b,label\n" + "p,1.5,2,x\n" * 5000 + row)
     assert (table.values.tolist(), table.names, table.labels) == ([[1.5, 2]] * 5001, ["p"] * 5001, ["x"] * 5001)
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("Zoë", "cp1252"), ("Łukasz", "cp1250"), ("Зоя", "cp1251"), ("张伟", "gbk")]
+)
+def test_a_code_page_is_never_guessed(load, name, encoding):
+    with pytest.raises(InputError, match=r"line 2 is not UTF-8.*Save it as UTF-8"):
+        load(CLEAN.replace("Zoë", name).encode(encoding))
 
 
 def test_the_text_limit(load):

@@ -1,6 +1,7 @@
 """Bytes to samples and labels: images, video, arrays, tables, motion and boxes."""
 
 from app.inputs.archives import is_archive, unpack
+from app.inputs.arrays import deflated_bytes, inflate
 from app.inputs.content import Box, Embeddings, File, Marks, Motion, Picture, Pixels, Size, Skipped, Split, Stack, Table
 from app.inputs.entries import Annotations
 from app.inputs.matching import Annotated, Described, annotate
@@ -30,7 +31,9 @@ __all__ = [
     "as_pixels",
     "clean_path",
     "common_folder",
+    "deflated_bytes",
     "folder_marks",
+    "inflate",
     "is_archive",
     "is_small_photo",
     "read",

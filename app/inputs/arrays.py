@@ -1,15 +1,18 @@
 """NumPy's .npy and .npz, as views of the file and never through pickle."""
 
 import math
+import zipfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from app.inputs.archives import open_zip, zip_member
+from app.inputs.archives import open_zip, zip_form, zip_member
 from app.inputs.content import Embeddings, File, Stack, Table
-from app.inputs.source import UnreadableError, check_limit, stream_of
+from app.inputs.entries import clean_label
+from app.inputs.source import UnreadableError, check_limit, reading, stream_of
 from app.settings import Limits
 
 _AXES = "n counts images or rows, y and x are height and width, c is channels and d is columns"
@@ -35,7 +38,7 @@ def _numbers(array: NDArray[Any]) -> NDArray[Any]:
 def _texts(array: NDArray[Any], key: str, count: int) -> list[str]:
     if array.shape not in ((count,), (count, 1), (1, count)):
         raise UnreadableError(f"'{key}' has shape {array.shape}, for {count:,} items. Give one value for each.")
-    values = (array.astype(str) if array.dtype.kind == "S" else array).ravel().tolist()
+    values = (np.strings.decode(array) if array.dtype.kind == "S" else array).ravel().tolist()
     return [str(int(value) if isinstance(value, float) and value.is_integer() else value) for value in values]
 
 
@@ -79,6 +82,22 @@ def read_npy(file: File, limits: Limits, axes: str | None) -> Stack | Table:
     return _arranged(_view(file.data), axes, limits)
 
 
+def deflated_bytes(file: File, limits: Limits) -> int:
+    """How much of an .npz must be unpacked before it can be viewed. Any other file gives 0."""
+    if zip_form(file) != "npz":
+        return 0
+    with reading(file, "npz file"):
+        return sum(member.file_size for member in open_zip(file, limits).infolist() if member.compress_type)
+
+
+def inflate(file: File, path: Path, limits: Limits) -> None:
+    """Write the same .npz without compression."""
+    with reading(file, "npz file"), zipfile.ZipFile(path, "w") as plain:
+        archive = open_zip(file, limits)
+        for member in archive.infolist():
+            plain.writestr(member.filename, zip_member(file, archive, member))
+
+
 def read_npz(file: File, limits: Limits, axes: str | None) -> Stack | Table | Embeddings:
     archive = open_zip(file, limits)
     members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
@@ -101,5 +120,5 @@ def read_npz(file: File, limits: Limits, axes: str | None) -> Stack | Table | Em
     content = _arranged(load(keys[0]), axes, limits)
     if "labels" in members:
         count = len(content.images if isinstance(content, Stack) else content.values)
-        content.labels = [*_texts(load("labels"), "labels", count)]
+        content.labels = [*map(clean_label, _texts(load("labels"), "labels", count))]
     return content

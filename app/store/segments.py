@@ -1,12 +1,12 @@
 """An upload in the blob store, and what ingest makes of it.
 
 `upload` packs the files as they were sent, `members` those of its archives, `catalog` says what they hold, and each
-`rows-KEY` holds their rows in one layout.
+`rows-KEY` holds their rows in one layout. A large compressed .npz also has an `inflated-` copy.
 """
 
 import io
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -19,13 +19,15 @@ from app.collection.survey import assemble, list_sources
 from app.core.types import Report, silent, within
 from app.errors import InputError
 from app.features import Layout
-from app.inputs import Content, File, Skipped, read
+from app.inputs import Content, File, Skipped, deflated_bytes, inflate, read
 from app.settings import Limits
 from app.store.blobs import Blobs
 from app.store.disk import ACCEPTED_MARGIN
 from app.store.packs import PackWriter, read_pack
 
 UPLOAD = "upload"
+# An .npz that unpacks to more than this is unpacked once, and not for every look at one of its items.
+INFLATED_BYTES = 2**24
 _COPY_BYTES = 2**22
 
 
@@ -39,7 +41,7 @@ class StoredSegment(Segment):
         return Catalog.read(io.BytesIO(self._blobs.map(self.id, "catalog")))
 
     def file(self, source: int) -> File:
-        return self._packed(self.catalog.sources[source], *self.catalog.places[source])
+        return self._packed(self.catalog.sources[source], *self.catalog.places[source].tolist())
 
     def content(self, source: int) -> Content:
         return last_content(self, source)
@@ -106,7 +108,20 @@ class StoredSegment(Segment):
                 self._blobs.put(self.id, name, scratch / name)
 
     def _packed(self, name: str, is_member: bool, place: int) -> File:
-        return File(name, (self._members if is_member else self._uploads)[place].data)
+        file = File(name, (self._members if is_member else self._uploads)[place].data)
+        with suppress(InputError):  # Its reader will say what is wrong.
+            if (size := deflated_bytes(file, self.limits)) > INFLATED_BYTES:
+                return File(name, self._inflated(f"inflated-{is_member:d}-{place}", file, size))
+        return file
+
+    def _inflated(self, blob: str, file: File, size: int) -> memoryview:
+        with suppress(FileNotFoundError):
+            return self._blobs.map(self.id, blob)
+        self._blobs.disk.require_room(size, ACCEPTED_MARGIN)
+        with self._blobs.disk.scratch() as scratch:
+            inflate(file, scratch / blob, self.limits)
+            self._blobs.put(self.id, blob, scratch / blob)
+        return self._blobs.map(self.id, blob)
 
     @cached_property
     def _uploads(self) -> list[File]:

@@ -15,10 +15,15 @@ class Problem(BaseModel):
     title: str = Field(examples=["Unprocessable Entity"])
     status: int = Field(examples=[422])
     detail: str = Field(examples=["rank: 500 is more than 400 rows allow. Give at most 400."])
+    fields: list[str] = Field(
+        [],
+        description="The malformed fields, if the request does not fit its schema.",
+        exclude_if=lambda each: not each,
+    )
 
     @classmethod
-    def of(cls, status: int, detail: str) -> "Problem":
-        return cls(title=HTTPStatus(status).phrase, status=status, detail=detail)
+    def of(cls, status: int, detail: str, fields: Iterable[str] = ()) -> "Problem":
+        return cls(title=HTTPStatus(status).phrase, status=status, detail=detail, fields=list(fields))
 
 
 class FacetryError(Exception):
@@ -75,13 +80,18 @@ class EarlierError(FacetryError):
         return self._problem
 
 
-def explain(errors: Iterable[Mapping[str, Any]]) -> str:
-    """Pydantic's errors as "field: cause"."""
+def causes_by_field(errors: Iterable[Mapping[str, Any]]) -> dict[str, list[str]]:
+    """Of Pydantic's errors."""
     causes: dict[str, list[str]] = {}
     for error in errors:
         # A union reports each of its members as a further step, in a form that no field's name has.
         steps = [str(step) for step in error["loc"]]
         field = ".".join(takewhile(lambda step: "[" not in step and not step.startswith("constrained-"), steps))
         cause = "is not a known field" if error["type"] == "extra_forbidden" else error["msg"]
-        causes.setdefault(field, []).append(cause.removeprefix("Value error, "))
-    return " ".join(f"{field or 'body'}: {', or '.join(each)}." for field, each in causes.items())
+        causes.setdefault(field or "body", []).append(cause.removeprefix("Value error, "))
+    return causes
+
+
+def explain(errors: Iterable[Mapping[str, Any]]) -> str:
+    """Pydantic's errors as "field: cause"."""
+    return " ".join(f"{field}: {', or '.join(causes)}." for field, causes in causes_by_field(errors).items())

@@ -8,12 +8,22 @@ _JUNK = re.compile(
     r"|(?:\._[^/]*|\.DS_Store|Thumbs\.db|desktop\.ini|\.gitkeep|\.gitignore|Icon\r)$)",
     re.IGNORECASE,
 )
+_PAPERWORK = re.compile(
+    r"(?:^|/)(?:(?:readme|licen[cs]e|copying|copyright|notice|citation|changelog|authors)"
+    r"(?:\.dataset|\.roboflow)?(?:\.(?:txt|rst|pdf|html|cff|bib))?|[^/]*\.md)$",
+    re.IGNORECASE,
+)
 _NUMBER = re.compile(r"[0-9]+")
 
 
 def is_junk(name: str) -> bool:
     """Whether a file manager or a tool left this file behind, unseen by the user."""
     return _JUNK.search(name.replace("\\", "/")) is not None
+
+
+def is_paperwork(name: str) -> bool:
+    """Whether a file speaks about the data, so that nobody need be warned if it gives none."""
+    return _PAPERWORK.search(name) is not None
 
 
 def natural_order(names: Sequence[str]) -> list[int]:

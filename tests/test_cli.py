@@ -46,7 +46,7 @@ def facetry(client, capsys, monkeypatch):
     monkeypatch.setattr(signal, "signal", lambda *_: None)
 
     def run(*arguments, url=client.url):
-        monkeypatch.setattr(sys, "argv", ["facetry", *map(str, arguments), "--url", url])
+        monkeypatch.setattr(sys, "argv", ["facetry", *map(str, arguments), *(["--url", url] if url else [])])
         with pytest.raises(SystemExit) as ended:
             main()
         out, err = capsys.readouterr()
@@ -85,10 +85,21 @@ def test_a_query_in_pieces_counts_on(facetry, folder, tmp_path, monkeypatch):
     assert "This model has: encode" in facetry("query", "cli-pieces", "enocde", folder)[2]
 
 
+def test_a_model_file_answers_as_the_service_does(facetry, tmp_path):
+    folder = unpack("figures", tmp_path / "figures", 12)
+    (folder / "README.md").write_text("Drawn figures.")
+    _, job, err = facetry("run", "nmf", folder, "-s", "rank=2", "--out", tmp_path / "out")
+    assert (err, job["skipped"][0]["name"]) == ("", "README.md")
+    arguments = "query", tmp_path / "out/model.npz", "similar", folder, "-s", "limit=2"
+    assert facetry(*arguments, url=None)[1]["results"] == facetry(*arguments)[1]["results"]
+    assert "It has: encode" in facetry("query", arguments[1], "enocde", folder, url=None)[2]
+    assert "not a whole Facetry model" in facetry("query", folder / "README.md", "encode", folder, url=None)[2]
+
+
 def test_apply_borrows_a_model_file_and_saves_a_table(facetry, client, folder, tmp_path):
-    facetry("run", "nmf", folder, "-s", "rank=4", "--out", tmp_path / "fit")
+    facetry("run", "nmf", folder, "-s", "rank=4", "--out", fit := tmp_path / ("long" * 40))
     before = client.items("/v1/models")
-    settings = "-s", f"model={tmp_path}/fit/model.npz", "-s", "query=classify"
+    settings = "-s", f"model={fit}/model.npz", "-s", "query=classify"
     _, job, _ = facetry("run", "apply", folder, *settings, "--out", tmp_path / "applied")
     with (tmp_path / "applied/results.csv").open() as table:
         assert len(list(csv.DictReader(table))) == job["summary"]["scored"] == 24
@@ -174,6 +185,7 @@ def test_a_terminal_gets_a_table_without_a_names_escapes(facetry, client, folder
 def test_kinds_lists_every_parameter(facetry):
     assert {"nmf", "apply"} <= {each["kind"] for each in facetry("kinds")[1]}
     takes = {each["parameter"]: each["takes"] for each in facetry("kinds", "nmf")[1]}
+    assert facetry("kinds", "nmf", url=None) == facetry("kinds", "nmf")
     assert (takes["rank"], takes["features.color"]) == (["integer", "auto"], ["gray", "rgb"])
 
 

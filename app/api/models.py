@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import numpy as np
 from anyio import to_thread
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from app.api.context import Shared
 from app.api.conventions import (
@@ -29,11 +29,11 @@ from app.api.conventions import (
 )
 from app.api.tables import array_reply
 from app.api.uploads import body_schema, limit_body, receive_files
-from app.errors import InputError, NotFoundError, explain
-from app.kinds import kinds, load
+from app.errors import InputError, NotFoundError
+from app.kinds import kinds, load_export
 from app.kinds.base import ModelName
 from app.kinds.queries import RankedItem
-from app.model import read_export, write_export
+from app.model import write_export
 from app.store.models import ModelRecord
 
 router = APIRouter(prefix="/v1/models", tags=["Models"])
@@ -72,15 +72,7 @@ async def import_model(
     (file,), name = files, form.field("name")
 
     def add() -> ModelRecord:
-        exported = read_export(file.name, io.BytesIO(file.data), context.settings.max_result_bytes)
-        exported.header.spec["name"] = name
-        try:
-            model = load(exported)
-            model.check()
-        except ValidationError as error:
-            raise InputError(f"{file.name}: is not a valid model. {explain(error.errors())}") from error
-        except InputError as error:
-            raise InputError(f"{file.name}: {error}") from error
+        model = load_export(file.name, io.BytesIO(file.data), context.settings.max_result_bytes, name)
         repeat = once(request, key, lambda: (name, hashlib.sha256(file.data).hexdigest()))
         return context.store.models.get(context.store.models.add(model.dump(), model.listing(), repeat))
 

@@ -8,7 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from app.errors import InputError, Problem, explain
+from app.errors import InputError, Problem, causes_by_field, explain
 from app.kinds import kinds
 from app.logs import log
 from app.store.database import as_user_error
@@ -62,7 +62,7 @@ def handle_problems(app: FastAPI) -> None:
         for each in errors:
             if each["type"].startswith("union_tag"):
                 each.update(loc=("kind",), msg=f"must be one of {', '.join([*kinds(), 'apply'])}")
-        return reply(Problem.of(422, explain(errors)))
+        return reply(Problem.of(422, explain(errors), causes_by_field(errors)))
 
 
 async def refuse_unknown_parameters(request: Request) -> None:

@@ -68,7 +68,7 @@ def query(
     paths: Paths,
     settings: Settings = None,
     url: Annotated[
-        str | None, typer.Option(help="Default: http://127.0.0.1:8000 or, for a model's file, a private service.")
+        str | None, typer.Option(help="Default: http://127.0.0.1:8000 or, for a model's file, none.")
     ] = None,
     axes: Axes = None,
     as_json: AsJson = False,
@@ -85,7 +85,7 @@ def query(
 @cli.command()
 def kinds(
     kind: Annotated[str | None, typer.Argument(metavar="KIND", help="Show this kind's parameters.")] = None,
-    url: Annotated[str | None, typer.Option(help="A running service. Default: a private one.")] = None,
+    url: Annotated[str | None, typer.Option(help="A running service. Default: this release's kinds.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """List the kinds of job, or the parameters that `run --set` takes for one."""

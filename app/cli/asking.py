@@ -1,14 +1,15 @@
 """`facetry query`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from app.cli.files import Sender, find, pieces
+from app.cli.files import Found, Sender, find, pieces
 from app.cli.service import connect, imported, is_model_file
 from app.cli.specs import assignments
 from app.cli.terminal import note, output, progress
-from app.client import Json
+from app.client import Client, Json
 from app.errors import EarlierError, InputError
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -26,27 +27,42 @@ def ask(
     options, files = assignments(settings), find(paths)
     if is_model_file(model):
         Path(model).stat()
+    if is_model_file(model) and not url:
+        from app.cli.offline import replies_of_file
+
+        replies = list(replies_of_file(Path(model), query, files, axes, options))
     else:
-        url = url or DEFAULT_URL
+        with connect(url or DEFAULT_URL) as client, imported(client, model) as ref:
+            replies = list(_replies_of_service(client, ref, query, files, axes, options))
     results: list[Json] = []
-    warnings: list[str] = []
-    with connect(url) as client, imported(client, model) as ref, progress("Asking") as show:
-        send = Sender(client, files, show)
-        for piece in pieces(files):
-            try:
-                reply = send(
-                    f"/v1/models/{quote(ref, safe='')}/{quote(query, safe='')}", piece, {"axes": axes}, options
-                )
-            except EarlierError as error:
-                if str(error).startswith("There is no POST"):
-                    queries = ", ".join(client.get(f"/v1/models/{quote(ref, safe='')}")["queries"])
-                    raise InputError(f"{query}: is not a query. This model has: {queries}.") from error
-                raise
-            # Later pieces go to the same model, even if its name moves, and their items count on.
-            ref, start = reply["model"], results[-1]["index"] + 1 if results else 0
-            results += [result | {"index": start + result["index"]} for result in reply["results"]]
-            warnings += [warning for warning in reply["warnings"] if warning not in warnings]
+    for reply in replies:
+        start = results[-1]["index"] + 1 if results else 0
+        results += [result | {"index": start + result["index"]} for result in reply["results"]]
+    warnings = list(dict.fromkeys(warning for reply in replies for warning in reply["warnings"]))
     for warning in warnings:
         note(warning)
     rows = ({key: value for key, value in result.items() if key != "index"} for result in results)
-    output({"model": ref, "results": results, "warnings": warnings}, as_json, rows)
+    output({"model": replies[0]["model"], "results": results, "warnings": warnings}, as_json, rows)
+
+
+def _replies_of_service(
+    client: Client, ref: str, query: str, files: Sequence[Found], axes: str | None, options: Json
+) -> Iterator[Json]:
+    with progress("Asking") as show:
+        send = Sender(client, files, show)
+        for piece in pieces(files):
+            model = f"/v1/models/{quote(ref, safe='')}"
+            try:
+                reply = send(f"{model}/{quote(query, safe='')}", piece, {"axes": axes}, options)
+            except EarlierError as error:
+                if error.problem.status in (404, 405):
+                    _check_query(client, model, query)
+                raise
+            ref = reply["model"]  # Later pieces go to the same model, even if its name moves.
+            yield reply
+
+
+def _check_query(client: Client, model: str, query: str) -> None:
+    with suppress(EarlierError):  # The model may be what is missing, and a query key may not look at it.
+        if query not in (queries := client.get(model)["queries"]):
+            raise InputError(f"{query}: is not a query. This model has: {', '.join(queries)}.")

@@ -23,6 +23,10 @@ class Found(NamedTuple):
     path: str
     size: int
 
+    def read(self) -> bytes:
+        with open(self.path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path takes as long as a small file does)
+            return file.readall()
+
 
 def find(paths: Sequence[Path], but: Path | None = None) -> list[Found]:
     """Every file in `paths`, apart from the folder `but`.
@@ -43,7 +47,7 @@ def find(paths: Sequence[Path], but: Path | None = None) -> list[Found]:
             found.setdefault(path, Found(name, path, Path(path).stat().st_size))
     if not found:
         raise InputError(f"{paths[0]}: holds no files.")
-    return list(found.values())
+    return [file._replace(name=os.fsencode(file.name).decode(errors="backslashreplace")) for file in found.values()]
 
 
 def _walk(folder: str, prefix: str, barred: set[Path]) -> Iterator[Found]:
@@ -94,5 +98,4 @@ class Sender:
 
 
 def _upload(file: Found, opened: ExitStack) -> Upload:
-    name, path = os.fsencode(file.name).decode(errors="replace"), Path(file.path)
-    return name, path.read_bytes() if file.size < _STREAMED_BYTES else opened.enter_context(path.open("rb"))
+    return file.name, file.read() if file.size < _STREAMED_BYTES else opened.enter_context(Path(file.path).open("rb"))

@@ -11,8 +11,9 @@ from app.cli.specs import Specs, as_spec, assignments
 from app.cli.terminal import note, output, progress
 from app.client import Client, Json, succeeded
 from app.errors import EarlierError, FacetryError, Problem
+from app.names import is_paperwork
 
-# This many skipped files are named on stderr. The saved record has the dataset's whole list.
+# This many skipped files are named on stderr. The job's warnings count them, and the saved record lists them.
 _NAMED_SKIPS = 10
 # As many as always fit in a dataset's name.
 _NAME_LETTERS = 60
@@ -31,23 +32,23 @@ def fit(
     texts = assignments(settings)
     saving.check(out)
     files = find(paths, but=out)
-    with connect(url, workers=1) as client, ExitStack() as borrowed:
-        parameters = Specs(client).parameters(kind)
+    with connect(url) as client, ExitStack() as borrowed:
+        parameters = Specs.of(client).parameters(kind)
         spec = as_spec(texts, parameters) | {"kind": kind}
-        _check(client, spec)
+        named = {name: parameters[name]["takes"][0] for name in texts if _names_a_resource(parameters.get(name))}
+        _check(client, spec | dict.fromkeys([*named, "dataset"], ""))
         with ExitStack() as undo:
-            for name, text in texts.items():
-                takes = parameters.get(name, {}).get("takes")
-                if takes == ["model"]:
-                    spec[name] = borrowed.enter_context(imported(client, text))
-                elif takes == ["dataset"] and not text.startswith("ds_"):
-                    spec[name] = _upload(client, Path(text), find([Path(text)]), None, undo)["id"]
+            for name, resource in named.items():
+                if resource == "model":
+                    spec[name] = borrowed.enter_context(imported(client, texts[name]))
+                elif not texts[name].startswith("ds_"):
+                    path = Path(texts[name])
+                    spec[name] = _upload(client, path, find([path]), None, undo)["id"]
             dataset = _upload(client, paths[0], files, axes, undo)
             job = _follow(client, spec | {"dataset": dataset["id"]}, undo)
             undo.pop_all()
         for warning in dict.fromkeys(dataset["warnings"] + job["warnings"]):
-            if "were skipped" not in warning:
-                note(warning)
+            note(warning)
         record, failures = saving.save(client, job | {"skipped": dataset["skipped"]}, out)
     facts = {"kind": kind, **({"model": job["model"]} if url and job["model"] else {}), **job["summary"]}
     facts[f"saved in {out}"] = record["files"]
@@ -56,12 +57,16 @@ def fit(
         raise FacetryError(" ".join(failures))
 
 
+def _names_a_resource(parameter: Json | None) -> bool:
+    return parameter is not None and parameter["takes"] in (["model"], ["dataset"])
+
+
 def _check(client: Client, spec: Json) -> None:
-    """Hear of a wrong parameter before a long upload: the service looks for the dataset only once the rest is valid."""
+    """Hear of a malformed parameter before a long upload. A sound spec is refused only for its lack of a dataset."""
     try:
-        client.request("POST", "/v1/jobs", json=spec | {"dataset": ""})
+        client.request("POST", "/v1/jobs", json=spec)
     except EarlierError as error:
-        if not str(error).startswith("dataset:"):
+        if error.problem.fields or error.problem.status != 422:
             raise
 
 
@@ -78,10 +83,8 @@ def _upload(client: Client, source: Path, files: Sequence[Found], axes: str | No
         dataset = client.ready(dataset)
     if dataset["error"]:
         raise EarlierError(Problem(**dataset["error"]))
-    for skip in dataset["skipped"][:_NAMED_SKIPS]:
+    for skip in [skip for skip in dataset["skipped"] if not is_paperwork(skip["name"])][:_NAMED_SKIPS]:
         note(f"skipped {skip['reason']}")
-    if (others := dataset["skipped_count"] - _NAMED_SKIPS) > 0:
-        note(f"skipped {others:,} more. See `skipped` in {saving.RECORD}.")
     return dataset
 
 

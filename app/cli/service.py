@@ -25,14 +25,14 @@ _CLEANUP_SECONDS = 5
 
 
 @contextmanager
-def connect(url: str | None, workers: int = 0) -> Iterator[Client]:
-    """`workers` is for a private service. Being told to stop unwinds the command, as Ctrl-C does."""
+def connect(url: str | None) -> Iterator[Client]:
+    """Without `url`, to a private service. Being told to stop unwinds the command, as Ctrl-C does."""
     for each in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(each) != signal.SIG_IGN:
             signal.signal(each, lambda number, _: sys.exit(128 + number))
     with ExitStack() as stack:
         key = url and (os.environ.get("FACETRY_API_KEY") or os.environ.get("FACETRY_QUERY_KEY"))
-        url = url or _start(stack, workers)
+        url = url or _start(stack)
         try:
             yield Client(url if "://" in url else f"http://{url}", key and key.strip())
         except EarlierError as error:
@@ -50,13 +50,13 @@ def connect(url: str | None, workers: int = 0) -> Iterator[Client]:
             raise UnavailableError(f"{url}: no answer ({error}). Start `facetry serve`, or check --url.") from error
 
 
-def _start(stack: ExitStack, workers: int) -> str:
+def _start(stack: ExitStack) -> str:
     folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="facetry-"))
     patience = threading.Timer(_SLOW_START_SECONDS, note, [_SLOW_START])
     patience.start()
     try:
         with progress("Starting"):
-            return stack.enter_context(local_stack(Path(folder), workers)).url
+            return stack.enter_context(local_stack(Path(folder), workers=1)).url
     finally:
         patience.cancel()
 

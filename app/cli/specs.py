@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 import typer
 
@@ -14,11 +14,16 @@ from app.errors import InputError
 
 
 class Specs:
-    def __init__(self, client: Client) -> None:
-        schema = client.get("/openapi.json")
-        self._schemas: Json = schema["components"]["schemas"]
-        body = schema["paths"]["/v1/jobs"]["post"]["requestBody"]["content"]["application/json"]["schema"]
-        self.kinds = {kind: self._referred(ref) for kind, ref in body["discriminator"]["mapping"].items()}
+    def __init__(self, job: Json, schemas: Json) -> None:
+        """`job` is the schema of any job's spec, and `schemas` are those that it refers to."""
+        self._schemas = schemas
+        self.kinds = {kind: self._referred(ref) for kind, ref in job["discriminator"]["mapping"].items()}
+
+    @classmethod
+    def of(cls, client: Client) -> Self:
+        api = client.get("/openapi.json")
+        job = api["paths"]["/v1/jobs"]["post"]["requestBody"]["content"]["application/json"]["schema"]
+        return cls(job, api["components"]["schemas"])
 
     def parameters(self, kind: str) -> dict[str, Json]:
         """By their dotted names: `{takes, default, description}`."""
@@ -48,8 +53,13 @@ def _words(form: Json) -> list[Any]:
 
 
 def describe(kind: str | None, url: str | None, as_json: bool) -> None:
-    with connect(url) as client:
-        specs = Specs(client)
+    if url:
+        with connect(url) as client:
+            specs = Specs.of(client)
+    else:
+        from app.cli.offline import job_schema
+
+        specs = Specs(job := job_schema(), job["$defs"])
     if kind:
         rows = [{"parameter": name, **each} for name, each in specs.parameters(kind).items()]
     else:

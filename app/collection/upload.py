@@ -14,6 +14,7 @@ from app.core.types import Array
 from app.errors import InputError, LimitError
 from app.features import Layout, content_rows
 from app.inputs import Content, File, Skipped, read
+from app.names import is_paperwork
 from app.settings import Limits
 
 # A gigabyte of float32: what a query's rows may take of the API's memory.
@@ -21,12 +22,12 @@ MOST_VALUES = 2**28
 
 
 def read_upload(files: Sequence[File], limits: Limits | None = None, axes: str | None = None) -> Collection:
-    """Any file that cannot be used is an error, but for strays in an archive, which become warnings."""
+    """Any file that cannot be used is an error, but for a README and strays in an archive, which become warnings."""
     segment = _Upload(files, limits or Limits(), axes)
     skipped = segment.catalog.facts.skipped
     sent = {file.name for file in files}
     for name, reason in skipped:
-        if name in sent:
+        if name in sent and not is_paperwork(name):
             raise InputError(reason)
     joined = Joined([segment])
     joined.require_items()

@@ -4,27 +4,33 @@ import gc
 import importlib
 import pkgutil
 from functools import cache
-from typing import Any, get_args
+from typing import IO, Any, get_args
+
+from pydantic import ValidationError
 
 from app.core.kernels import load_kernels
-from app.errors import InputError
+from app.errors import InputError, explain
 from app.kinds.base import Kind
 from app.kinds.queries import Query
-from app.model import Model
+from app.model import Model, read_export
 
 AnyKind = Kind[Any, Any]
+_MODULES = [module.name for module in pkgutil.iter_modules(__path__)]
+
+
+@cache
+def _kinds_in(module: str) -> dict[str, type[AnyKind]]:
+    """Every class there that names a `spec_type` of its own, by that spec's `kind`."""
+    members = vars(importlib.import_module(f"{__name__}.{module}")).values()
+    found = (
+        each for each in members if isinstance(each, type) and issubclass(each, Kind) and "spec_type" in vars(each)
+    )
+    return {get_args(kind.spec_type.model_fields["kind"].annotation)[0]: kind for kind in found}
 
 
 @cache
 def kinds() -> dict[str, type[AnyKind]]:
-    """Every class in this package that names a `spec_type` of its own, by that spec's `kind`."""
-    found = {}
-    for module in pkgutil.iter_modules(__path__, f"{__name__}."):
-        for member in vars(importlib.import_module(module.name)).values():
-            if isinstance(member, type) and issubclass(member, Kind) and "spec_type" in vars(member):
-                (name,) = get_args(member.spec_type.model_fields["kind"].annotation)
-                found[name] = member
-    return dict(sorted(found.items()))
+    return dict(sorted({name: kind for module in _MODULES for name, kind in _kinds_in(module).items()}.items()))
 
 
 @cache
@@ -43,6 +49,22 @@ def warm_up(order: slice = slice(None)) -> None:
 
 
 def load(model: Model) -> AnyKind:
-    if model.header.kind not in kinds():
-        raise InputError(f"This release has no kind {model.header.kind!r}. Upgrade Facetry.")
-    return kinds()[model.header.kind].load(model)
+    # A kind is first looked for in the module of its name, so that one query does not wait for all the others' imports.
+    name = model.header.kind
+    if not (kind := (name in _MODULES and _kinds_in(name).get(name)) or kinds().get(name)):
+        raise InputError(f"This release has no kind {name!r}. Upgrade Facetry.")
+    return kind.load(model)
+
+
+def load_export(file_name: str, file: IO[bytes], max_bytes: int, name: str | None = None) -> AnyKind:
+    """An exported model under a new `name`, checked as anything from outside must be."""
+    exported = read_export(file_name, file, max_bytes)
+    exported.header.spec["name"] = name
+    try:
+        model = load(exported)
+        model.check()
+    except ValidationError as error:
+        raise InputError(f"{file_name}: is not a valid model. {explain(error.errors())}") from error
+    except InputError as error:
+        raise InputError(f"{file_name}: {error}") from error
+    return model

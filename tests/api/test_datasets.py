@@ -30,6 +30,15 @@ def test_an_archive_gives_items_in_natural_order_with_labels_and_lists_what_it_s
     assert found == [(0, "cat/2.png", "cat"), (1, "dog/2.png", "dog"), (2, "dog/10.png", "dog")]
 
 
+def test_a_readme_is_listed_and_no_job_warns_of_it(client):
+    members = {f"{number}.png": png(noise(4, 4)) for number in range(3)} | {"README.md": b"Faces.", "LICENSE": b"MIT"}
+    dataset = client.upload([("a.zip", zipped(members))])
+    assert [skip["name"] for skip in dataset["skipped"]] == ["LICENSE", "README.md"]
+    assert client.run(kind="pca", dataset=dataset["id"], rank=1)["warnings"] == []
+    client.upload([("labels.csv", "name,label\n1.png,caf\xe9".encode("cp1252"))], dataset["id"])
+    assert client.run(kind="pca", dataset=dataset["id"], rank=1)["warnings"][0].startswith("1 file(s)")
+
+
 def test_rows_stay_with_their_items_when_many_processes_decode_and_some_files_break(client):
     images, buffer = noise(300, 6, 5, 3), io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w:gz") as archive:

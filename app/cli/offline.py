@@ -1,0 +1,37 @@
+"""What needs no service, as it stores nothing: the kinds' schemas, and the answers of an exported model."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import orjson
+
+from app.cli.files import Found, pieces
+from app.cli.terminal import progress
+from app.client import Json
+from app.collection import read_upload
+from app.inputs import File, clean_path
+from app.kinds import load_export
+from app.kinds.jobs import spec_reader
+from app.kinds.queries import public
+from app.model import to_json
+from app.settings import read_settings
+
+
+def job_schema() -> Json:
+    return spec_reader().json_schema()
+
+
+def replies_of_file(path: Path, query: str, files: Sequence[Found], axes: str | None, given: Json) -> Iterator[Json]:
+    """What the query's route would answer to each piece of `files`."""
+    limits, done = read_settings(), 0
+    with path.open("rb") as export, progress("Asking") as show:
+        model = load_export(str(path), export, limits.max_result_bytes)
+        model.accept(query, None)
+        asked = model.offers["answer", query].query
+        assert asked is not None
+        options = asked.parse(given)
+        for piece in pieces(files):
+            data = read_upload([File(clean_path(file.name), file.read()) for file in piece], limits, axes)
+            results = [orjson.loads(to_json(public(result))) for result in model.answer(query, data, options)]
+            yield {"model": str(path), "results": results, "warnings": data.warnings}
+            show((done := done + len(piece)) / len(files), "")

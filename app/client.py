@@ -1,6 +1,7 @@
 """A thin client of the public API, for the command line, the benchmarks and the tests."""
 
 import json
+import ssl
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
@@ -23,9 +24,14 @@ class Client:
     def __init__(self, url: str, key: str | None = None) -> None:
         self.url = url.rstrip("/")
         headers = {"Authorization": f"Bearer {key}"} if key else {}
+        address = httpx.URL(url)
         # A proxy from the environment could not reach a stack on this machine's loopback.
-        trust_env = httpx.URL(url).host not in ("127.0.0.1", "::1", "localhost")
-        self.http = httpx.Client(base_url=self.url, headers=headers, timeout=None, trust_env=trust_env)
+        is_local = address.host in ("127.0.0.1", "::1", "localhost")
+        # Loading the certificates takes longer than a query does. A context without them trusts nobody.
+        verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if address.scheme == "http" else True
+        self.http = httpx.Client(
+            base_url=self.url, headers=headers, timeout=None, trust_env=not is_local, verify=verify
+        )
 
     def request(self, method: str, path: str, **options: Any) -> httpx.Response:
         return _checked(self.http.request(method, path, **options))
@@ -120,5 +126,6 @@ def _checked(reply: httpx.Response) -> httpx.Response:
     return reply.raise_for_status()
 
 
-def _multipart(files: Iterable[Upload]) -> list[tuple[str, Upload]]:
-    return [("files", file) for file in files]
+def _multipart(files: Iterable[Upload]) -> list[tuple[str, tuple[str, bytes | IO[bytes], str]]]:
+    # The service knows a file by its content, and httpx is slow to guess a type.
+    return [("files", (name, content, "application/octet-stream")) for name, content in files]

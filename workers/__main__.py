@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from app.errors import FacetryError
+from app.local import importing
 from app.logs import log, start_logging
 from app.settings import read_settings
 from workers.stack import announce, start_service
@@ -23,7 +24,8 @@ def main(workers: int, host: str | None = None, port: int = 0, demo: bool = Fals
         start_logging(settings.log_level)
         url = None if host is None else start_service(supervisor, settings, host, port)
         # Imported late, so that Redis and the API start while the numerical libraries load.
-        from workers.pool import keep_house, start_workers
+        with importing():
+            from workers.pool import keep_house, start_workers
 
         start_workers(supervisor, workers)
         if url:

@@ -4,13 +4,16 @@ import socket
 import sys
 from contextlib import suppress
 
-import uvicorn
-
-from app.api.application import create_app
 from app.errors import ConflictError
+from app.local import importing
 from app.logs import start_logging
 from app.settings import read_settings
-from app.store.database import AWAY
+
+with importing():
+    import uvicorn
+
+    from app.api.application import create_app
+    from app.store.database import AWAY
 
 # Clients that wait on a job or a stream are cut off after this long; they lose nothing.
 SHUTDOWN_SECONDS = 1

@@ -1,5 +1,7 @@
 """The `facetry` command. Each command imports what it alone needs, so that all of them start quickly."""
 
+import atexit
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -96,6 +98,7 @@ def kinds(
 
 def main() -> None:
     """Exits with 0, with 1 if the work failed, with 2 if the command is wrong, or with 128 and a signal's number."""
+    atexit.register(gc.freeze)  # Collecting what is about to go anyway would take a tenth of a short command's time.
     try:
         sys.exit(cli(sys.argv[1:] or ["--help"], standalone_mode=False))
     except typer.TyperException as error:

@@ -11,6 +11,7 @@ from app.cli.specs import assignments
 from app.cli.terminal import note, output, progress
 from app.client import Client, Json
 from app.errors import EarlierError, InputError
+from app.local import importing
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 
@@ -28,7 +29,8 @@ def ask(
     if is_model_file(model):
         Path(model).stat()
     if is_model_file(model) and not url:
-        from app.cli.offline import replies_of_file
+        with importing():
+            from app.cli.offline import replies_of_file
 
         replies = list(replies_of_file(Path(model), query, files, axes, options))
     else:

@@ -47,7 +47,9 @@ def find(paths: Sequence[Path], but: Path | None = None) -> list[Found]:
             found.setdefault(path, Found(name, path, Path(path).stat().st_size))
     if not found:
         raise InputError(f"{paths[0]}: holds no files.")
-    return [file._replace(name=os.fsencode(file.name).decode(errors="backslashreplace")) for file in found.values()]
+    return [
+        Found(os.fsencode(name).decode(errors="backslashreplace"), path, size) for name, path, size in found.values()
+    ]
 
 
 def _walk(folder: str, prefix: str, barred: set[Path]) -> Iterator[Found]:

@@ -11,6 +11,7 @@ from app.cli.service import connect
 from app.cli.terminal import output
 from app.client import Client, Json
 from app.errors import InputError
+from app.local import importing
 
 
 class Specs:
@@ -57,9 +58,10 @@ def describe(kind: str | None, url: str | None, as_json: bool) -> None:
         with connect(url) as client:
             specs = Specs.of(client)
     else:
-        from app.cli.offline import job_schema
+        with importing():
+            from app.cli.offline import job_schema
 
-        specs = Specs(job := job_schema(), job["$defs"])
+            specs = Specs(job := job_schema(), job["$defs"])
     if kind:
         rows = [{"parameter": name, **each} for name, each in specs.parameters(kind).items()]
     else:

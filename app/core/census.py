@@ -9,7 +9,6 @@ from numpy.typing import DTypeLike
 
 from app.core.kernels import const, kernel
 from app.core.samples import Samples
-from app.core.sketch import Moments
 from app.core.types import Array, Floats, Indices
 
 LARGEST_VALUE = 1e30
@@ -18,10 +17,23 @@ NEGATIVE, MISSING, HUGE = 1, 2, 4
 
 
 @dataclass(frozen=True)
+class Moments:
+    """The column means (d,), and the root mean square of the values about those means and about zero.
+
+    Missing cells count in none of them, and make X `incomplete`.
+    """
+
+    mean: Floats
+    deviation: float
+    magnitude: float
+    incomplete: bool
+
+
+@dataclass(frozen=True)
 class Census:
     """`flaws` (n,) holds each row's NEGATIVE, MISSING and HUGE bits. Equal rows have equal `fingerprints` (n,).
 
-    `energy` is ‖X‖², and `variance` the same about the column means. Missing cells count in neither, nor in `moments`.
+    `energy` is ‖X‖², and `variance` the same about the column means. Missing cells count in neither.
     """
 
     moments: Moments
@@ -41,7 +53,7 @@ def census(samples: Samples) -> Census:
         shift = totals / np.maximum(counts, 1)
         mean, variance = origin + shift, max(float(np.sum(squares - totals * shift)), 0.0)
         energy, cells = variance + float(counts @ mean**2), max(counts.sum(), 1)
-    moments = Moments(mean, float(np.sqrt(variance / cells)), float(np.sqrt(energy / cells)))
+    moments = Moments(mean, float(np.sqrt(variance / cells)), float(np.sqrt(energy / cells)), bool(missing.any()))
     return Census(moments, energy, variance, flaws, fingerprints)
 
 

@@ -3,6 +3,8 @@
 For ‖x − fᵀH‖², the Gram matrix is G = HHᵀ and the products are p = Hx.
 """
 
+from functools import cached_property
+
 import numba
 import numpy as np
 
@@ -44,46 +46,48 @@ def hals(gram: Floats, products: Floats, factor: Floats, sweeps: int) -> None:
 
 def nnls(gram: Floats, products: Floats) -> Floats:
     """The exact float64 solutions (n, k) for `products` (n, k), and one `gram` (k, k) or one for each row (n, k, k)."""
-    rank = products.shape[1]
-    grams = np.asarray(gram, np.float64).reshape(-1, rank, rank)
-    lengths = np.sqrt(np.diagonal(grams, axis1=1, axis2=2))
-    scales = np.divide(1, lengths, out=np.zeros(lengths.shape), where=lengths > 0)
-    grams = np.ascontiguousarray(grams * scales[:, :, None] * scales[:, None, :] + _RIDGE * np.eye(rank))
-    targets = np.ascontiguousarray(products * scales)
-    solutions = np.empty(targets.shape)
-    inverse = _inverse_if_quicker(grams, targets)
+    solve = Nnls(gram)
+    if gram.ndim == 3:
+        return solve(products)
+    return np.concatenate(spread(lambda rows: solve(products[rows]), slices(len(products) or 1, 4 * _TILE)))
 
-    def solve(rows: slice) -> None:
-        if inverse is None:
-            solutions[rows] = _solve(grams if len(grams) == 1 else grams[rows], targets[rows])
+
+class Nnls:
+    """`nnls` on one thread, with what depends on the Gram matrix alone done once."""
+
+    def __init__(self, gram: Floats) -> None:
+        grams = np.asarray(gram, np.float64).reshape(-1, *gram.shape[-2:])
+        lengths = np.sqrt(np.diagonal(grams, axis1=1, axis2=2))
+        self._scales = scales = np.divide(1, lengths, out=np.zeros(lengths.shape), where=lengths > 0)
+        ridge = _RIDGE * np.eye(grams.shape[1])
+        self._grams = np.ascontiguousarray(grams * scales[:, :, None] * scales[:, None, :] + ridge)
+
+    def __call__(self, products: Floats) -> Floats:
+        targets = np.multiply(products, self._scales, order="C")
+        if len(self._grams) > 1 or len(targets) < _BATCH:
+            solutions: Floats = np.zeros(targets.shape)
+            _active_set(self._grams, targets, solutions)
+        elif self._inverse is not None and np.mean((unbounded := targets @ self._inverse) > 0) >= _MOSTLY:
+            # A solve costs the cube of the number of positive variables. The bounds' multipliers solve a problem of
+            # the same form, and are positive where f is zero.
+            multipliers = _solve(self._inverse, -unbounded)
+            solutions = np.where(multipliers > 0, 0, np.maximum(unbounded + multipliers @ self._inverse, 0))
         else:
-            # The multipliers of the bounds solve a problem of the same form, and are positive where f is zero.
-            unbounded = targets[rows] @ inverse
-            multipliers = _solve(inverse[None], -unbounded)
-            solutions[rows] = np.where(multipliers > 0, 0, np.maximum(unbounded + multipliers @ inverse, 0))
+            solutions = _solve(self._grams[0], targets)
+        return solutions * self._scales
 
-    spread(solve, slices(len(targets), 4 * _TILE))
-    solutions *= scales
-    return solutions
-
-
-def _inverse_if_quicker(grams: Floats, targets: Floats) -> Floats | None:
-    """G⁻¹, if most variables look positive: a solve costs the cube of their number, and the dual's that of the rest."""
-    if len(grams) > 1 or len(targets) < _BATCH:
-        return None
-    inverse = np.linalg.inv(grams[0])
-    if np.abs(inverse).max() > _MAX_INVERSE or np.mean(targets[:_TILE] @ inverse > 0) < _MOSTLY:
-        return None
-    return np.ascontiguousarray((inverse + inverse.T) / 2)
+    @cached_property
+    def _inverse(self) -> Floats | None:
+        inverse = np.linalg.inv(self._grams[0])
+        return np.ascontiguousarray((inverse + inverse.T) / 2) if np.abs(inverse).max() <= _MAX_INVERSE else None
 
 
-def _solve(grams: Floats, targets: Floats) -> Floats:
+def _solve(gram: Floats, targets: Floats) -> Floats:
+    # Only the guess's support matters, so any scale that suits float32 will do.
     guess = np.zeros(targets.T.shape, np.float32)
-    if len(grams) == 1 and len(targets) >= _BATCH:
-        # Only the guess's support matters, so any scale that suits float32 will do.
-        hals(grams[0], targets.T / (np.abs(targets).max() or 1), guess, _WARM_SWEEPS)
+    hals(gram, targets.T / (np.fmax.reduce(np.abs(targets), None) or 1), guess, _WARM_SWEEPS)
     solutions = np.ascontiguousarray(guess.T, np.float64)
-    _active_set(grams, targets, solutions)
+    _active_set(gram[None], targets, solutions)
     return solutions
 
 

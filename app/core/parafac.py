@@ -1,7 +1,7 @@
 """PARAFAC: X[i, y, x, ...] ≈ Σ_j coefficients[i, j] · factors[0][j, y] · factors[1][j, x] ···, by least squares.
 
-Each mode is compressed to its leading singular vectors. Alternating least
-squares runs on that core, extrapolated as by Ang, Cohen, Gillis and Hien (2020). Sweeps over all of X end the fit.
+Each mode is compressed to its leading singular vectors. Alternating least squares runs on that core, extrapolated as by
+Ang, Cohen, Gillis and Hien (2020). Sweeps over all of X end the fit.
 A component's slab is the sum of the samples weighted by its coefficients: all that the other modes need of X.
 """
 
@@ -16,6 +16,7 @@ from scipy.linalg import lapack
 from app.core.nnls import hals, nnls
 from app.core.samples import Samples
 from app.core.sketch import sketch, subset
+from app.core.span import Span
 from app.core.types import Floats, Report, silent, within
 
 # The core is learnt from this many rows, which settle the few values of the factors. It keeps this many more
@@ -52,34 +53,6 @@ class Decomposition:
     converged: bool
 
 
-class Encoder:
-    """The best coefficients for given factors. Components often nearly cancel, so it works in float64."""
-
-    def __init__(self, factors: Sequence[Floats], nonnegative: bool) -> None:
-        self._nonnegative, self._gram, self._components = nonnegative, _gram(factors), khatri_rao(factors)
-        self._inverse = _solve(self._gram, np.eye(len(self._gram)))
-
-    def __call__(self, samples: Samples) -> tuple[Floats, Floats]:
-        """The coefficients (n, k) and residuals (n,) of these rows."""
-        coefficients, squares = np.empty((len(samples), len(self._gram)), samples.dtype), np.empty(len(samples))
-
-        def encode(rows: slice, block: Floats) -> None:
-            weights = coefficients[rows] = self.weigh(block)
-            block -= weights @ self._components
-            squares[rows] = np.vecdot(block, block)
-
-        samples.map(encode, np.float64)
-        return coefficients, np.sqrt(squares)
-
-    def weigh(self, block: Floats) -> Floats:
-        products = block @ self._components.T
-        if self._nonnegative:
-            return nnls(self._gram, products)
-        weights = products @ self._inverse
-        # One step of refinement makes up for what an explicit inverse loses.
-        return np.asarray(weights + (products - weights @ self._gram) @ self._inverse)
-
-
 def parafac(
     samples: Samples,
     shape: Sequence[int],
@@ -114,7 +87,7 @@ def parafac(
         converged = False
     # A factor and the coefficients can trade signs, so let each factor lean positive.
     factors = [factor * np.where(factor.sum(axis=1, keepdims=True) < 0, -1, 1) for factor in factors]
-    coefficients, residuals = Encoder(factors, nonnegative)(samples)
+    coefficients, residuals = Span(khatri_rao(factors), nonnegative)(samples)
     order = np.argsort(-np.einsum("ij,ij->j", coefficients, coefficients, dtype=np.float64), kind="stable")
     losses = [loss * unit**2 for loss in losses]
     return Decomposition(coefficients.take(order, 1), [each[order] for each in factors], residuals, losses, converged)
@@ -201,10 +174,10 @@ class _Core:
 
 def _full_sweep(samples: Samples, factors: list[Floats], nonnegative: bool) -> tuple[list[Floats], float, float]:
     """Update every mode exactly, in one pass. Also gives the energy explained by the old factors and by the new."""
-    encoder, factors = Encoder(factors, nonnegative), list(factors)
+    span, factors = Span(khatri_rao(factors), nonnegative), list(factors)
 
     def tally(_: slice, block: Floats) -> Floats:
-        weights = encoder.weigh(block)
+        weights = span.weigh(block @ span.basis.T)
         return np.hstack([weights.T @ weights, weights.T @ block])
 
     outer, slabs = np.hsplit(samples.sum(tally, np.float64), [len(factors[0])])

@@ -7,31 +7,23 @@ of the rows, and improved over all of them by shifted power steps.
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.linalg
-from numpy.typing import DTypeLike
 
-from app.core.parallel import shares, spread
+from app.core.census import Moments
 from app.core.samples import Samples
-from app.core.sketch import Moments, orthonormal, subset, subspace
+from app.core.sketch import eigen, exact_subspace, orthonormal, subset, subspace
+from app.core.span import energies, project, project_block
 from app.core.types import Floats, Report, silent
 
-# Directions beyond the rank, which let the last components settle as quickly as the first.
-_SPARE = 16
+# Directions beyond the rank, which let the last components settle as quickly as the first. Products are quickest
+# when their width fills whole vector registers.
+_SPARE, _LANES = 12, 8
 # A Gram matrix is quicker than power steps up to this side, or this much for each direction.
-_GRAM_SIDE = 448
-_GRAM_SIDE_EACH = 10
-# The rows' Gram matrix needs them all at once, so it is kept for this many values.
-_GRAM_VALUES = 2**25
-# A float32 Gram matrix blurs the directions whose variance is below this share of the largest.
-_SINGLE_RESOLUTION = 1e-4
+_GRAM_SIDE, _GRAM_SIDE_EACH = 448, 10
 # The first guess reads this many rows for each direction, or this share of them, which may save a pass over all.
-_GUESS_ROWS_EACH = 32
-_GUESS_SHARE = 0.05
-# Steps end once one promises less than this share of the loss. What it leaves is several times less.
-_LEAST_GAIN = 2e-3
+_GUESS_ROWS_EACH, _GUESS_SHARE = 48, 0.05
+# A step that promises less than the first share of the loss is the last, and one under the second is not taken.
+_LAST_GAIN, _NO_GAIN = 2e-3, 4e-4
 _MOST_STEPS = 30
-# A residual below this share of its row's energy is lost in the rounding of their difference.
-_RESOLUTION = 0.01
 
 
 @dataclass(frozen=True)
@@ -51,80 +43,50 @@ def pca(
     """With `exact`, decompose the float64 Gram matrix whatever its size."""
     (n, d), unit = samples.shape, moments.deviation or 1.0
     scaled = samples.standardized(moments.mean, 1 / unit)
-    narrow = min(n, d) <= max(_GRAM_SIDE, _GRAM_SIDE_EACH * (rank + _SPARE)) and (d <= n or n * d <= _GRAM_VALUES)
-    if exact or narrow:
-        basis, steps = _exact_basis(scaled, rank, np.float64 if exact else samples.dtype), 1
+    width = -(-(rank + _SPARE) // _LANES) * _LANES
+    if exact or min(n, d) <= max(_GRAM_SIDE, _GRAM_SIDE_EACH * width):
+        basis, steps = exact_subspace(scaled, rank, np.float64 if exact else samples.dtype).astype(samples.dtype), 1
+        scores, squares = project(scaled, basis)
     else:
-        basis, steps = _iterated_basis(scaled, rank, np.random.default_rng(seed), report)
+        basis, scores, squares, steps = _iterate(scaled, rank, width, np.random.default_rng(seed), report)
 
-    scores, residuals = project(scaled, basis.astype(samples.dtype, copy=False))
-    variances, axes = np.linalg.eigh(Samples.of(scores).sum(lambda _, block: block.T @ block, np.float64))
-    axes = axes.T[::-1].astype(scores.dtype)
+    variances, axes = eigen(Samples.of(scores).sum(lambda _, block: block.T @ block, np.float64))
+    axes = axes.astype(scores.dtype)
     components = axes[:rank] @ basis
     # Either sign is as good, so let each component's largest entry be positive.
     signs = np.sign(components[np.arange(rank), np.abs(components).argmax(axis=1)])[:, None]
-    dropped = scores @ axes[rank:].T
     return Principal(
-        (components * signs).astype(samples.dtype),
+        components * signs,
         scores @ (axes[:rank] * signs * unit).T.astype(scores.dtype),
-        np.sqrt(residuals**2 + np.vecdot(dropped, dropped)) * unit,
-        variances[::-1][:rank].clip(0) / (n * d),
+        np.sqrt(squares + energies(scores @ axes[rank:].T)) * unit,
+        variances[:rank] / (n * d),
         steps,
         steps < _MOST_STEPS,
     )
 
 
-def project(samples: Samples, components: Floats) -> tuple[Floats, Floats]:
-    """The coefficients (n, k) and residuals (n,) of rows on orthonormal components, in those components' precision."""
-    coefficients, squares = np.empty((len(samples), len(components)), components.dtype), np.empty(len(samples))
+def _iterate(
+    samples: Samples, rank: int, width: int, rng: np.random.Generator, report: Report
+) -> tuple[Floats, Floats, Floats, int]:
+    """For rows of unit variance: a basis of this width, their scores and squared residuals, and the steps taken."""
+    (n, d), dtype = samples.shape, samples.dtype
+    basis = subspace(subset(samples, max(_GUESS_ROWS_EACH * width, int(_GUESS_SHARE * n)), rng), width, 1, rng, dtype)
+    scores, squares, floor = np.empty((n, width), dtype), np.empty(n), 100 * np.finfo(dtype).eps * n * d
 
-    def encode(rows: slice, block: Floats) -> None:
-        weights = coefficients[rows] = block @ components.T
-        energies = np.vecdot(block, block)
-        squares[rows] = energies - np.vecdot(weights, weights)
-        if (squares[rows] < _RESOLUTION * energies).any():
-            block -= weights @ components
-            squares[rows] = np.vecdot(block, block)
+    def scatter(rows: slice, block: Floats) -> Floats:
+        scores[rows], squares[rows] = project_block(block, basis)
+        return scores[rows].T @ block
 
-    samples.map(encode, components.dtype)
-    return coefficients, np.sqrt(squares)
-
-
-def _exact_basis(samples: Samples, rank: int, dtype: DTypeLike) -> Floats:
-    n, d = samples.shape
-    if d <= n:
-        gram = samples.sum(lambda _, block: block.T @ block, dtype)
-    else:
-        matrix = samples.take(dtype=dtype)
-        gram = np.sum(spread(lambda part: matrix[:, part] @ matrix[:, part].T, shares(d)), axis=0)
-    variances, axes = scipy.linalg.eigh(gram.astype(dtype), subset_by_index=(len(gram) - rank, len(gram) - 1))
-    if dtype != np.float64 and variances[0] < _SINGLE_RESOLUTION * variances[-1]:
-        return _exact_basis(samples, rank, np.float64)
-    axes = np.ascontiguousarray(axes.T[::-1])
-    return (
-        axes if d <= n else orthonormal(np.hstack(spread(lambda part: axes @ matrix[:, part], shares(d)), dtype=float))
-    )
-
-
-def _scattered(samples: Samples, basis: Floats) -> Floats:
-    """basis @ XᵀX"""
-    return samples.sum(lambda _, block: (block @ basis.T).T @ block, basis.dtype)
-
-
-def _iterated_basis(samples: Samples, rank: int, rng: np.random.Generator, report: Report) -> tuple[Floats, int]:
-    """A basis of spare width for rows of unit variance, and the steps that it took."""
-    width, whole = rank + _SPARE, float(np.prod(samples.shape))
-    some = subset(samples, max(_GUESS_ROWS_EACH * width, int(_GUESS_SHARE * len(samples))), rng)
-    basis = subspace(some, width, 1, rng, samples.dtype)
     for step in range(1, _MOST_STEPS + 1):
         report(1 - 0.6**step, "refining")
-        image = _scattered(samples, basis)
-        variances, axes = np.linalg.eigh(image @ basis.T)
-        kept, leading = variances[-rank:], axes[:, -rank:].T @ image
+        image = samples.sum(scatter, dtype)
+        variances, axes = eigen(image @ basis.T)
+        kept, leading = variances[:rank], axes[:rank] @ image
         # For a unit vector v of variance θ = vᵀCv, one step gains at least ‖Cv‖²/θ − θ.
-        floor = 100 * np.finfo(basis.dtype).eps * whole
-        promised = np.sum((np.vecdot(leading, leading) - kept**2) / np.maximum(kept, floor))
-        basis = orthonormal(image - variances[0] / 2 * basis).astype(basis.dtype)
-        if promised <= _LEAST_GAIN * (whole - kept.sum()) + floor:
+        promised, loss = np.sum((energies(leading) - kept**2) / np.maximum(kept, floor)), n * d - kept.sum()
+        if promised <= _NO_GAIN * loss:
+            return basis, scores, squares, step
+        basis = orthonormal(image - variances[-1] / 2 * basis).astype(dtype)
+        if promised <= _LAST_GAIN * loss + floor:
             break
-    return basis, step
+    return basis, *project(samples, basis), step

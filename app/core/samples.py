@@ -17,8 +17,10 @@ Result = TypeVar("Result")
 
 # A float32 block of this many values stays in a core's cache between its conversion and its product.
 BLOCK_VALUES = 2**18
-# Fewer rows than this starve a matrix product, however wide they are.
+# Fewer rows or columns than these starve a matrix product, however long they are.
 MIN_BLOCK_ROWS = 64
+_MIN_STRIP_COLUMNS = 1024
+_ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Samples:
         rows = sum(len(part.stored) for part in self.parts) if self.selection is None else len(self.selection)
         return rows, self.parts[0].stored.shape[1]
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype[np.floating]:
         """The narrowest float type that loses nothing of the stored values."""
         return np.result_type(np.float32, *{part.stored.dtype for part in self.parts})
@@ -71,35 +73,33 @@ class Samples:
         """Slices that cover X, by default of a size that suits the cache."""
         return slices(len(self), rows or max(MIN_BLOCK_ROWS, BLOCK_VALUES // self.shape[1]))
 
-    def take(self, rows: slice | Indices = slice(None), dtype: DTypeLike = np.float32) -> Floats:
-        """A new float32 or float64 array of these rows."""
-        wanted = (
-            np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else np.ascontiguousarray(rows, np.int64)
-        )
-        if self.selection is not None:
-            wanted = self.selection[wanted].astype(np.int64, copy=False)
-        block = np.empty((len(wanted), self.shape[1]), dtype)
+    def strips(self) -> list[slice]:
+        """The same for the columns. A sum over the strips of a wide X has small terms, where its blocks' are large."""
+        return slices(self.shape[1], max(_MIN_STRIP_COLUMNS, BLOCK_VALUES // len(self)))
+
+    def take(self, rows: slice | Indices = _ALL, dtype: DTypeLike = np.float32, columns: slice = _ALL) -> Floats:
+        """A new float32 or float64 array of these rows, and of consecutive `columns`."""
+        (n, d), selection = self.shape, self.selection
+        wanted = np.arange(*rows.indices(n)) if isinstance(rows, slice) else np.ascontiguousarray(rows, np.int64)
+        if selection is not None:
+            wanted = selection[wanted].astype(np.int64, copy=False)
+        first, last, _ = columns.indices(d)
+        block = np.empty((len(wanted), last - first), dtype)
         for part, sources, targets in self._locate(wanted):
-            _convert(part.stored, sources, part.unit, self._center, self.scale, block, targets)
+            _convert(part.stored, sources, first, part.unit, self._center, self.scale, block, targets)
         return block
+
+    def view(self, rows: slice, dtype: DTypeLike = np.float32) -> Floats:
+        """`take`, for a caller that only reads: rows that need no conversion are not copied."""
+        return self._plain[rows] if self._plain is not None and self._plain.dtype == dtype else self.take(rows, dtype)
 
     def map(self, function: Callable[[slice, Floats], Result], dtype: DTypeLike = np.float32) -> list[Result]:
         """`function(rows, X[rows])` for each block, on every core."""
         return spread(lambda rows: function(rows, self.take(rows, dtype)), self.blocks())
 
     def sum(self, function: Callable[[slice, Floats], Array], dtype: DTypeLike = np.float32) -> Floats:
-        """The float64 sum of `function(rows, X[rows])` over the blocks, in an order that never varies."""
-        blocks = self.blocks()
-
-        def subtotal(share: slice) -> Floats:
-            terms = (function(rows, self.take(rows, dtype)) for rows in blocks[share])
-            total = np.array(next(terms), np.float64)
-            for term in terms:
-                total += term
-            return total
-
-        first, *rest = spread(subtotal, shares(len(blocks)))
-        return sum(rest, first)
+        """The `total` of `function(rows, X[rows])` over the blocks."""
+        return total(lambda rows: function(rows, self.take(rows, dtype)), self.blocks())
 
     def _locate(self, rows: Indices) -> Iterator[tuple[Part, Indices, Indices]]:
         """Each part that holds some of these rows, with their places in it and among `rows`."""
@@ -119,23 +119,45 @@ class Samples:
     def _center(self) -> Floats:
         return np.zeros(self.shape[1]) if self.center is None else self.center
 
+    @cached_property
+    def _plain(self) -> Array | None:
+        """X itself, if it is stored as it is read."""
+        first, *others = self.parts
+        changed = others or self.selection is not None or self.center is not None or first.unit * self.scale != 1
+        return None if changed else first.stored
 
-_ROWS = const(numba.int64[::1])
+
+def total(term: Callable[[slice], Array], pieces: Sequence[slice]) -> Floats:
+    """The float64 sum of `term(piece)`, on every core, in an order that never varies."""
+
+    def subtotal(share: slice) -> Floats:
+        terms = map(term, pieces[share])
+        result = np.array(next(terms), np.float64)
+        for each in terms:
+            result += each
+        return result
+
+    first, *rest = spread(subtotal, shares(len(pieces)))
+    return sum(rest, first)
+
+
+_ROWS, _CENTER = const(numba.int64[::1]), const(numba.float64[::1])
 
 
 @kernel(
     *(
-        (const(stored[:, ::1]), _ROWS, numba.float64, const(numba.float64[::1]), numba.float64, out[:, ::1], _ROWS)
+        (const(stored[:, ::1]), _ROWS, numba.int64, numba.float64, _CENTER, numba.float64, out[:, ::1], _ROWS)
         for stored in (numba.uint8, numba.float32, numba.float64)
         for out in (numba.float32, numba.float64)
     )
 )
 def _convert(
-    stored: Array, sources: Indices, unit: float, center: Floats, scale: float, block: Floats, targets: Indices
+    stored: Array, sources: Indices, first: int, unit: float, center: Floats, scale: float, block: Floats, to: Indices
 ) -> None:
+    offsets = center[first:]
     for position in range(len(sources)):
         if not 0 <= sources[position] < len(stored):
             raise IndexError("a row is out of range")
-        source, target = stored[sources[position]], block[targets[position]]
-        for column in range(len(source)):
-            target[column] = (source[column] * unit - center[column]) * scale
+        source, target = stored[sources[position], first:], block[to[position]]
+        for column in range(len(target)):
+            target[column] = (source[column] * unit - offsets[column]) * scale

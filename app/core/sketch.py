@@ -1,29 +1,27 @@
-"""A truncated SVD of streamed rows, by subspace iteration."""
+"""A truncated SVD of streamed rows: from their Gram matrix where that is small, and else by subspace iteration."""
 
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.linalg
 from numpy.typing import DTypeLike
 
 from app.core.parallel import shares, spread
-from app.core.samples import Samples
+from app.core.samples import Samples, total
 from app.core.types import Floats
 
 # Below this ratio of its eigenvalues, a float64 Gram matrix no longer gives rows that are orthonormal in float32.
 _GRAM_RESOLUTION = 1e-9
+# A float32 Gram matrix blurs the directions whose variance is below this share of the largest.
+_SINGLE_RESOLUTION = 1e-4
 # The eigenvectors of an m×m Gram matrix cost as much as summing it over this many times m rows.
 _EIGEN_COST = 12
 # Up to this size they take about a millisecond.
 _SMALL_GRAM = 96
-
-
-@dataclass(frozen=True)
-class Moments:
-    """The column means (d,), and the root mean square of the values about those means and about zero."""
-
-    mean: Floats
-    deviation: float
-    magnitude: float
+# Folded rows keep this many columns for each direction that is sought, and at least this many in all.
+_FOLDED_EACH, _FOLDED_LEAST = 16, 768
+# Fewer folds than this save less than the folding costs.
+_LEAST_FOLDS = 3
 
 
 @dataclass(frozen=True)
@@ -37,18 +35,6 @@ class Sketch:
     basis: Floats
     values: Floats
     energies: Floats
-
-
-def moments(samples: Samples) -> Moments:
-    """Measure X in one float64 pass. Sums are taken about the first row, so a large offset does no harm."""
-    origin = samples.take(slice(1), np.float64)[0]
-    sums = samples.standardized(origin).sum(
-        lambda _, block: np.append(np.ones(len(block)) @ block, np.vdot(block, block)), np.float64
-    )
-    shift, square = sums[:-1] / len(samples), sums[-1] / len(samples)
-    variance = max(square - shift @ shift, 0.0) / len(shift)
-    mean = origin + shift
-    return Moments(mean, float(np.sqrt(variance)), float(np.sqrt(variance + mean @ mean / len(mean))))
 
 
 def sketch(
@@ -67,9 +53,12 @@ def sketch(
     """
     rng = np.random.default_rng(seed)
     teachers = samples if basis_rows is None else subset(samples, max(basis_rows, rank), rng)
-    basis = subspace(teachers, rank, power_steps, rng, dtype)
-    scores = np.empty((len(samples), len(basis)), dtype)
-    energies = np.empty(len(samples))
+    return sketch_in(subspace(teachers, rank, power_steps, rng, dtype), samples)
+
+
+def sketch_in(basis: Floats, samples: Samples) -> Sketch:
+    """The best fit of X within the span of orthonormal rows, in their precision."""
+    scores, energies = np.empty((len(samples), len(basis)), basis.dtype), np.empty(len(samples))
 
     def project(rows: slice, block: Floats) -> Floats:
         scores[rows] = block @ basis.T
@@ -77,8 +66,8 @@ def sketch(
         precise = scores[rows].astype(np.float64)
         return precise.T @ precise
 
-    variances, axes = _eigen(samples.sum(project, dtype))
-    axes = axes.astype(dtype)
+    variances, axes = eigen(samples.sum(project, basis.dtype))
+    axes = axes.astype(basis.dtype)
     spread(lambda rows: np.matmul(scores[rows], axes.T, out=scores[rows]), samples.blocks(4096))
     return Sketch(scores, axes @ basis, np.sqrt(variances), energies)
 
@@ -88,50 +77,94 @@ def subset(samples: Samples, rows: int, rng: np.random.Generator) -> Samples:
     return samples if len(samples) <= rows else samples.select(np.sort(rng.choice(len(samples), rows, replace=False)))
 
 
+def folded(samples: Samples, rank: int, rng: np.random.Generator, dtype: DTypeLike = np.float32) -> Samples:
+    """Wide rows as sums of their columns under random signs: the CountSketch of Clarkson and Woodruff (2013).
+
+    That nearly keeps the distances between rows, and X's `rank` leading left singular vectors, at one addition a value.
+    """
+    folds = samples.shape[1] // max(_FOLDED_EACH * rank, _FOLDED_LEAST)
+    if folds < _LEAST_FOLDS:
+        return samples
+    signs = rng.choice(np.array([-1, 1], dtype), (folds, samples.shape[1] // folds))
+    narrow = np.empty((len(samples), signs.shape[1] + samples.shape[1] % folds), dtype)
+
+    def fold(rows: slice, block: Floats) -> None:
+        sums = np.einsum("nfc,fc->nc", block[:, : signs.size].reshape(-1, *signs.shape), signs)
+        np.concatenate([sums, block[:, signs.size :]], axis=1, out=narrow[rows])
+
+    samples.map(fold, dtype)
+    return Samples.of(narrow)
+
+
 def subspace(
     samples: Samples, rank: int, power_steps: int, rng: np.random.Generator, dtype: DTypeLike = np.float32
 ) -> Floats:
     """Orthonormal rows (min(rank, n, d), d) that nearly span X's leading right singular vectors."""
     n, d = samples.shape
-    rank = min(rank, n, d)
-    side = min(n, d)
+    rank, side = min(rank, n, d), min(n, d)
     # A Gram matrix is exact, so it is taken wherever it and its eigenvectors cost no more than the random passes.
-    few = side <= max(rank, _SMALL_GRAM) or side * (1 + _EIGEN_COST * side / max(n, d)) <= 2 * (1 + power_steps) * rank
-    if few and d <= n:
-        return _eigen(samples.sum(lambda _, block: block.T @ block, np.float64))[1][:rank].astype(dtype)
-    if few:
-        matrix = samples.take(dtype=np.float64)
-        return orthonormal(_eigen(_row_gram(matrix))[1][:rank] @ matrix).astype(dtype)
-
-    mixtures = rng.random((n, rank), np.float32) - np.float32(0.5)
-    basis = orthonormal(samples.sum(lambda rows, block: mixtures[rows].T @ block, dtype)).astype(dtype)
+    if side <= max(rank, _SMALL_GRAM) or side * (1 + _EIGEN_COST * side / max(n, d)) <= 2 * (1 + power_steps) * rank:
+        return exact_subspace(samples, rank, np.float64).astype(dtype)
+    narrow = folded(samples, rank, rng, dtype) if power_steps and n < d else samples
+    if narrow is samples:
+        mixtures = rng.random((n, rank), np.float32) - np.float32(0.5)
+    else:
+        # The folded rows take the first power step, at a fraction of its cost.
+        mixtures, power_steps = sketch_in(subspace(narrow, rank, 1, rng, dtype), narrow).scores, power_steps - 1
+    basis = orthonormal(mixed(mixtures.astype(dtype, copy=False), samples)).astype(dtype)
     for _ in range(power_steps):
-        basis = power_step(samples, basis)
+        basis = _power_step(samples, basis)
     return basis
 
 
-def power_step(samples: Samples, basis: Floats) -> Floats:
+def _power_step(samples: Samples, basis: Floats) -> Floats:
     """An orthonormal basis of the rows of `basis @ XᵀX`, in one pass."""
-    return orthonormal(samples.sum(lambda _, block: (basis @ block.T) @ block, basis.dtype)).astype(basis.dtype)
+    return orthonormal(samples.sum(lambda _, block: (block @ basis.T).T @ block, basis.dtype)).astype(basis.dtype)
+
+
+def exact_subspace(samples: Samples, rank: int, dtype: DTypeLike) -> Floats:
+    """X's leading right singular vectors, from the Gram matrix of its shorter side. That is float64 if it must be."""
+    n, d = samples.shape
+    gram = samples.sum(lambda _, block: block.T @ block, dtype) if d <= n else row_gram(samples, dtype)
+    variances, axes = scipy.linalg.eigh(gram.astype(dtype), subset_by_index=(len(gram) - rank, len(gram) - 1))
+    if dtype != np.float64 and variances[0] < _SINGLE_RESOLUTION * variances[-1]:
+        return exact_subspace(samples, rank, np.float64)
+    axes = np.ascontiguousarray(axes[:, ::-1])
+    return axes.T if d <= n else orthonormal(mixed(axes, samples))
+
+
+def row_gram(samples: Samples, dtype: DTypeLike) -> Floats:
+    """XXᵀ"""
+    return total(lambda columns: (strip := samples.take(dtype=dtype, columns=columns)) @ strip.T, samples.strips())
+
+
+def mixed(mixtures: Floats, samples: Samples) -> Floats:
+    """Mᵀ X in float64, for `mixtures` M (n, r), whose precision the products have."""
+    (n, d), dtype = samples.shape, mixtures.dtype
+    if d <= n:
+        return samples.sum(lambda rows, block: mixtures[rows].T @ block, dtype)
+    result = np.empty((mixtures.shape[1], d))
+    spread(
+        lambda part: np.copyto(result[:, part], mixtures.T @ samples.take(dtype=dtype, columns=part)), samples.strips()
+    )
+    return result
 
 
 def orthonormal(rows: Floats) -> Floats:
     """As many orthonormal rows, whose span holds these float64 ones. Householder's QR is kept for dependent rows."""
-    gram = _row_gram(rows)
+    parts = shares(rows.shape[1])
+    gram = total(lambda part: rows[:, part] @ rows[:, part].T, parts)
     lengths = np.sqrt(np.diag(gram))
     if lengths.all():
-        variances, axes = _eigen(gram / np.outer(lengths, lengths))
+        variances, axes = eigen(gram / np.outer(lengths, lengths))
         if variances[-1] > _GRAM_RESOLUTION * variances[0]:
-            whitening = axes / np.outer(np.sqrt(variances), lengths)
-            return np.asarray(whitening @ rows)
+            whitening, result = axes / np.outer(np.sqrt(variances), lengths), np.empty(rows.shape)
+            spread(lambda part: np.matmul(whitening, rows[:, part], out=result[:, part]), parts)
+            return result
     return np.ascontiguousarray(np.linalg.qr(rows.T).Q.T)
 
 
-def _row_gram(matrix: Floats) -> Floats:
-    return np.asarray(sum(spread(lambda part: matrix[:, part] @ matrix[:, part].T, shares(matrix.shape[1]))))
-
-
-def _eigen(gram: Floats) -> tuple[Floats, Floats]:
+def eigen(gram: Floats) -> tuple[Floats, Floats]:
     """A Gram matrix's eigenvalues, largest first, and its eigenvectors as rows."""
     values, vectors = np.linalg.eigh(gram)
     return np.maximum(values[::-1], 0), np.ascontiguousarray(vectors.T[::-1])

@@ -8,8 +8,9 @@ import numpy as np
 from PIL import Image
 from pydantic import Field
 
-from app.core.parafac import Encoder, khatri_rao, parafac
+from app.core.parafac import khatri_rao, parafac
 from app.core.samples import Samples
+from app.core.span import Span
 from app.core.types import Floats
 from app.errors import InputError
 from app.features import Layout
@@ -79,7 +80,7 @@ class Parafac(Factorization[ParafacSpec]):
         return Solution(arrays, found.residuals, found.losses, found.converged)
 
     def encode(self, samples: Samples) -> tuple[Floats, Floats]:
-        return self._encoder(samples)
+        return self._span(samples)
 
     @property
     def coefficients(self) -> Floats:
@@ -115,8 +116,8 @@ class Parafac(Factorization[ParafacSpec]):
         return [self.arrays[f"factor_{mode + 1}"].T.astype(np.float64) for mode in range(len(_modes(self.layout)))]
 
     @cached_property
-    def _encoder(self) -> Encoder:
-        return Encoder(self._factors, self.spec.nonnegative)
+    def _span(self) -> Span:
+        return Span(self.components, self.spec.nonnegative)
 
 
 def _modes(layout: Layout) -> tuple[int, ...]:

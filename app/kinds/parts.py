@@ -11,11 +11,11 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from app.collection import Collection, Rows
+from app.core.census import Moments
 from app.core.parts import MOST_PARTS, Body, Partition, PartModels, Request, column_parts, image_parts, joint_parts
 from app.core.parts.affinity import unit
 from app.core.parts.linear import learn, usual_fit
 from app.core.samples import Samples
-from app.core.sketch import Moments
 from app.core.types import Array, Floats, within
 from app.errors import InputError
 from app.features import Features, Layout

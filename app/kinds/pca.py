@@ -1,14 +1,14 @@
 """The `pca` kind."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from app.core.pca import pca, project
+from app.core.pca import pca
 from app.core.rank import HIGHEST_RANK
 from app.core.samples import Samples
+from app.core.span import project
 from app.core.types import Floats
 from app.kinds.factorization import Factorization, FactorizationSpec, Solution, Task
 
@@ -44,7 +44,8 @@ class Pca(Factorization[PcaSpec]):
         return gram + super().solver_memory(spec, rows, width, rank)
 
     def encode(self, samples: Samples) -> tuple[Floats, Floats]:
-        return project(samples.standardized(self.arrays["mean"]), self._precise)
+        coefficients, squares = project(samples.standardized(self.arrays["mean"]), self.components)
+        return coefficients, np.sqrt(squares)
 
     def decode(self, coefficients: Floats) -> Floats:
         return np.asarray(super().decode(coefficients) + self.arrays["mean"])
@@ -52,8 +53,3 @@ class Pca(Factorization[PcaSpec]):
     def check_factors(self, rows: int, rank: int) -> None:
         super().check_factors(rows, rank)
         self.expect("mean", np.floating, self.layout.width)
-
-    @cached_property
-    def _precise(self) -> Floats:
-        """Queries come in any units, and float64 holds their squares."""
-        return self.components.astype(np.float64)

@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
+from app.core.census import census
 from app.core.pca import pca
 from app.core.samples import Samples
-from app.core.sketch import moments
 
 
 def fit(matrix, rank, **options):
     samples = Samples.of(matrix)
-    return pca(samples, rank, moments(samples), **options)
+    return pca(samples, rank, census(samples).moments, **options)
 
 
 def spectrum(matrix):

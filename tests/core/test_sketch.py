@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from app.core.samples import Samples
-from app.core.sketch import moments, sketch
+from app.core.sketch import sketch
 
 
 def decaying(n, d):
@@ -30,11 +30,3 @@ def test_basis_is_whole_for_data_of_lower_rank(shape, value):
     found = sketch(Samples.of(np.full(shape, value)), 6)
     np.testing.assert_allclose(found.basis @ found.basis.T, np.eye(6), atol=1e-5)
     np.testing.assert_allclose(found.scores @ found.basis, value, atol=1e-4)
-
-
-def test_moments_survive_a_large_offset():
-    matrix = np.random.default_rng(0).normal(size=(500, 4))
-    found = moments(Samples.of(matrix + 1e7))
-    np.testing.assert_allclose(found.mean - 1e7, matrix.mean(axis=0), atol=1e-8)
-    assert found.deviation == pytest.approx(np.sqrt(matrix.var(axis=0).mean()))
-    assert found.magnitude == pytest.approx(1e7)

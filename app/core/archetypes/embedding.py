@@ -1,14 +1,12 @@
 """Coordinates in which the fit is cheap. Only distances matter to archetypes, so any rotation and shift will do."""
 
-from itertools import combinations_with_replacement
-
 import numpy as np
 from scipy.linalg.lapack import dpstrf
 
 from app.core.archetypes.problem import Cloud
-from app.core.parallel import slices, spread
+from app.core.census import Moments
 from app.core.samples import Samples
-from app.core.sketch import Moments, sketch
+from app.core.sketch import row_gram, sketch
 
 # Rows whose median is the origin. Any point among the data will do, but a wild outlier must not drag it away.
 _ORIGIN_ROWS = 9
@@ -16,7 +14,6 @@ _ORIGIN_ROWS = 9
 _LONGEST_ROW = 1e7
 # Up to this many rows, their Gram matrix costs less than the passes over wide rows that it saves.
 _FEW_ROWS = 1024
-_TILE_VALUES = 2**21
 # The principal axes are learnt from a tenth of the rows, within these bounds.
 _BASIS_ROWS = (1500, 6000)
 # Archetypes span rank − 1 axes and lean on about as many again. The polish makes up for what a bound cuts off.
@@ -42,15 +39,7 @@ def compacted(rows: Samples) -> Samples:
     n, d = rows.shape
     if n > min(_FEW_ROWS, d // 2):
         return rows
-    gram = np.zeros((n, n))
-
-    def multiply(pair: tuple[slice, slice]) -> None:
-        first, second = pair
-        block = rows.take(first, rows.dtype)
-        gram[first, second] = block @ (block if first == second else rows.take(second, rows.dtype)).T
-
-    tiles = slices(n, max(64, min(_TILE_VALUES // d, -(-n // 2))))
-    spread(multiply, combinations_with_replacement(tiles, 2))
+    gram = row_gram(rows, rows.dtype)
     # A pivoted Cholesky factor of the cosines stops at the true rank, and treats long and short rows alike.
     lengths = np.sqrt(gram.diagonal())
     divisors = np.where(lengths > 0, lengths, 1)

@@ -9,8 +9,8 @@ from app.core.archetypes import paper, solver
 from app.core.archetypes.embedding import axes_for, normalized
 from app.core.archetypes.encoder import Encoder
 from app.core.archetypes.robust import wild_rows
+from app.core.census import Moments, census
 from app.core.samples import Samples
-from app.core.sketch import Moments, moments
 from app.core.types import Floats, Indices, Report, silent
 
 Method = Literal["auto", "paper", "rough"]
@@ -51,16 +51,16 @@ def archetypes(
     robust: bool = False,
     seed: int = 0,
     report: Report = silent,
-    measured: Moments | None = None,
+    known: Moments | None = None,
 ) -> Fit:
     """Fit `rank` archetypes, at most one for each row. The coefficients are those of the archetypes' own `Encoder`."""
     rng = np.random.default_rng(seed)
-    rows, fitted = normalized(samples, measured or moments(samples)), np.arange(len(samples))
+    rows, fitted = normalized(samples, known or census(samples).moments), np.arange(len(samples))
     if robust:
         report(0, "finding outliers")
         tame = np.flatnonzero(~wild_rows(rows, rng))
         if rank <= len(tame) < len(rows):
-            rows, fitted = normalized(samples.select(tame), moments(samples.select(tame))), tame
+            rows, fitted = normalized(samples.select(tame), census(samples.select(tame)).moments), tame
     squared_unit = (samples.scale / rows.scale) ** 2
 
     def report_in_units(fraction: float, stage: str, loss: float | None = None) -> None:

@@ -128,7 +128,7 @@ def assign(cloud: Cloud, archetypes: Floats, strays: Floats, coefficients: Float
         usage, pull = np.zeros((k, k)), np.zeros((k, d))
         for start in range(share.start, share.stop, block_rows):
             rows = slice(start, min(start + block_rows, share.stop))
-            block = cloud.rows.take(rows)
+            block = cloud.rows.view(rows)
             coefficients[rows] = weights = simplex_weights(gram, block @ single.T, coefficients[rows])
             _accumulate(block, cloud.weights[rows], weights, single, errors[rows], usage, pull)
         return usage, pull

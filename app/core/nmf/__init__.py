@@ -1,7 +1,7 @@
 """Non-negative matrix factorization: X (n, d) ≈ W (n, k) @ H (k, d), with W, H ≥ 0."""
 
 from app.core.nmf.encoder import Encoder
-from app.core.nmf.fit import Factorization, Survey, memory, nmf
+from app.core.nmf.fit import Factorization, memory, nmf
 from app.core.nmf.options import Options
 from app.core.nmf.sparse import Sparseness, sparseness
 from app.core.nmf.start import Init
@@ -13,7 +13,6 @@ __all__ = [
     "Init",
     "Options",
     "Sparseness",
-    "Survey",
     "Transport",
     "memory",
     "nmf",

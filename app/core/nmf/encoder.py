@@ -7,15 +7,13 @@ import numba
 import numpy as np
 
 from app.core.kernels import const, kernel, subroutine
-from app.core.nmf.batches import batches
 from app.core.nmf.transport import Transport
-from app.core.nnls import nnls
+from app.core.nnls import Nnls, nnls
 from app.core.parallel import slices, spread
 from app.core.samples import Samples
+from app.core.span import Span, energies
 from app.core.types import Floats
 
-# Rows solved together: enough to repay a thread and the solver's set-up, few enough to stay in cache.
-_MIN_BATCH, _MAX_BATCH = 32, 2048
 # The values in one batch of components that are masked for rows with gaps.
 _MASKED_VALUES = 2**20
 # A row's descent on the divergence ends when a sweep gains less than this share of its loss.
@@ -47,99 +45,67 @@ class Encoder:
     metric: Transport | None = None
     divergence: bool = False
 
-    def __call__(self, samples: Samples, coefficients: Floats | None = None) -> Codes:
-        """Encode the rows or, given their least-squares `coefficients`, only measure how well those fit."""
-        n = len(samples)
-        codes = Codes(np.empty((n, len(self.components)), samples.dtype), np.empty(n), np.empty(n))
+    def __call__(self, samples: Samples) -> Codes:
+        if self.metric:
+            found = samples.map(lambda _, block: self._nnls(block @ self._directions.T).astype(samples.dtype), float)
+            return self.measured(samples, np.concatenate(found))
+        coefficients, residuals = self._span(samples)
+        if self.divergence:
+            return self._least_divergence(samples, coefficients)
+        if np.isnan(residuals.sum()):
+            gaps = np.flatnonzero(np.isnan(residuals))
 
-        def encode(rows: slice) -> None:
-            batch = samples.select(np.r_[rows])
-            if coefficients is not None:
-                found = self._measured(batch, coefficients[rows])
-            elif self.metric:
-                found = self._measured(batch, nnls(self._gram, _products(batch, self._directions)[0]))
-            elif self.divergence:
-                found = self._least_divergence(batch, self._plain(batch).coefficients)
-            else:
-                found = self._plain(batch)
-            codes.coefficients[rows], codes.residuals[rows] = found.coefficients, found.residuals
-            codes.losses[rows] = found.losses
+            def mend(some: slice) -> None:
+                coefficients[gaps[some]], residuals[gaps[some]] = self._around_gaps(samples.take(gaps[some], float))
 
-        spread(encode, batches(n, _MIN_BATCH, _MAX_BATCH))
-        return codes
+            spread(mend, slices(len(gaps), max(1, _MASKED_VALUES // self.components.size)))
+        return Codes(coefficients, residuals, residuals * residuals / 2)
 
-    def _plain(self, batch: Samples) -> Codes:
-        products, energies = _products(batch, self._precise)
-        gaps = np.flatnonzero(np.isnan(energies))
-        products[gaps] = 0
-        coefficients = nnls(self._gram, products)
-        squares = _squared_residuals(energies, products, self._gram, coefficients)
-        for some in slices(len(gaps), max(1, _MASKED_VALUES // self.components.size)):
-            coefficients[gaps[some]], squares[gaps[some]] = self._around_gaps(batch.take(gaps[some], np.float64))
-        return Codes(coefficients, np.sqrt(squares), squares / 2)
+    def measured(self, samples: Samples, coefficients: Floats) -> Codes:
+        """How well these coefficients fit, by least squares."""
+
+        def measure(rows: slice, block: Floats) -> Floats:
+            block -= coefficients[rows] @ self.components
+            weighted = self.metric(block) if self.metric else block
+            return np.stack([np.sqrt(energies(block)), np.einsum("ij,ij->i", block, weighted, dtype=float) / 2])
+
+        return Codes(coefficients, *np.hstack(samples.map(measure, samples.dtype)))
 
     def _around_gaps(self, rows: Floats) -> tuple[Floats, Floats]:
-        seen = ~np.isnan(rows)
+        seen, components = ~np.isnan(rows), self.components.astype(np.float64)
         rows = np.where(seen, rows, 0)
-        coefficients = nnls((self._precise * seen[:, None]) @ self._precise.T, rows @ self._precise.T)
-        residual = rows - seen * (coefficients @ self._precise)
-        return coefficients, np.vecdot(residual, residual)
+        coefficients = nnls((components * seen[:, None]) @ components.T, rows @ components.T)
+        return coefficients, np.sqrt(energies(rows - seen * (coefficients @ components)))
 
-    def _measured(self, batch: Samples, coefficients: Floats) -> Codes:
-        def measure(rows: slice, block: Floats) -> Floats:
-            residual = block - coefficients[rows].astype(block.dtype) @ self.components
-            weighted = self.metric(residual) if self.metric else residual
-            return np.stack([_dots(residual, residual), _dots(residual, weighted)])
+    def _least_divergence(self, samples: Samples, coefficients: Floats) -> Codes:
+        """Descend from these coefficients, in place."""
+        components = np.ascontiguousarray(self.components, np.float32)
 
-        squares, costs = np.hstack(batch.map(measure, batch.dtype))
-        return Codes(coefficients, np.sqrt(squares), costs / 2)
-
-    def _least_divergence(self, batch: Samples, coefficients: Floats) -> Codes:
         def refine(rows: slice, block: Floats) -> Floats:
             means = block.mean(axis=1, keepdims=True)
             means[means == 0] = 1
-            values, scaled = (block / means).astype(np.float32), (coefficients[rows] / means).astype(np.float32)
-            fitted = scaled @ self._single + _SMOOTHING
-            _descend_divergence(self._single, values, scaled, fitted, _DIVERGENCE_TOLERANCE)
-            coefficients[rows] = scaled * means
-            fitted = scaled @ self._single
+            values, scaled = ((each / means).astype(np.float32, copy=False) for each in (block, coefficients[rows]))
+            _descend_divergence(components, values, scaled, scaled @ components + _SMOOTHING, _DIVERGENCE_TOLERANCE)
+            coefficients[rows], fitted = scaled * means, scaled @ components
             residual = values - fitted
             losses = np.vecdot(values, np.log((values + _SMOOTHING) / (fitted + _SMOOTHING))) - residual.sum(axis=1)
-            return np.asarray(means.T * [np.sqrt(np.vecdot(residual, residual)), np.maximum(losses, 0)])
+            return np.asarray(means.T * [np.sqrt(energies(residual)), np.maximum(losses, 0)])
 
-        return Codes(coefficients, *np.hstack(batch.map(refine, batch.dtype)))
-
-    @cached_property
-    def _precise(self) -> Floats:
-        """Similar components magnify the rounding of float32 products a thousandfold."""
-        return self.components.astype(np.float64)
+        return Codes(coefficients, *np.hstack(samples.map(refine, samples.dtype)))
 
     @cached_property
-    def _single(self) -> Floats:
-        return np.ascontiguousarray(self.components, np.float32)
-
-    @cached_property
-    def _gram(self) -> Floats:
-        return self._directions @ self._precise.T
+    def _span(self) -> Span:
+        return Span(self.components, nonnegative=True)
 
     @cached_property
     def _directions(self) -> Floats:
-        return self.metric(self._precise) if self.metric else self._precise
+        """HM"""
+        assert self.metric
+        return self.metric(self.components.astype(np.float64))
 
-
-def _products(batch: Samples, directions: Floats) -> tuple[Floats, Floats]:
-    """Each row's products with `directions`, and with itself."""
-    found = batch.map(lambda _, block: ((directions @ block.T).T, np.vecdot(block, block)), np.float64)
-    products, energies = map(np.concatenate, zip(*found, strict=True))
-    return products, energies
-
-
-def _squared_residuals(energies: Floats, products: Floats, gram: Floats, coefficients: Floats) -> Floats:
-    return np.asarray(np.maximum(energies + np.vecdot(coefficients @ gram - 2 * products, coefficients), 0))
-
-
-def _dots(first: Floats, second: Floats) -> Floats:
-    return np.asarray(np.einsum("ij,ij->i", first, second, dtype=np.float64))
+    @cached_property
+    def _nnls(self) -> Nnls:
+        return Nnls(self._directions @ self.components.T)
 
 
 _MATRIX = numba.float32[:, ::1]

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from app.core.nmf.batches import batches
+from app.core.batches import batches
 from app.core.nmf.descent import Factors, Iterate
 from app.core.nmf.quadratic import TINY, Rule
 from app.core.parallel import cores, spread

@@ -1,11 +1,10 @@
 """A whole fit: scale X, factorize it, tidy the components, and end with the model's own encoder."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
-from app.core.census import MISSING, census
+from app.core.census import Moments, census
 from app.core.nmf.encoder import Encoder
 from app.core.nmf.options import Options
 from app.core.nmf.stages import factorize, teacher_count
@@ -26,25 +25,12 @@ class Factorization:
     converged: bool
 
 
-@dataclass(frozen=True)
-class Survey:
-    """What a fit must know of X beforehand: the root mean square of its values, and whether some are missing."""
-
-    magnitude: float
-    incomplete: bool
-
-    @classmethod
-    def of(cls, samples: Samples) -> Self:
-        counted = census(samples)
-        return cls(counted.moments.magnitude, bool((counted.flaws & MISSING).any()))
-
-
 def nmf(
-    samples: Samples, rank: int, options: Options | None = None, report: Report = silent, survey: Survey | None = None
+    samples: Samples, rank: int, options: Options | None = None, report: Report = silent, known: Moments | None = None
 ) -> Factorization:
-    """Factorize X ≥ 0, where NaN marks a missing value, at a rank of at most min(n, d)."""
-    options, survey = options or Options(), survey or Survey.of(samples)
-    size = survey.magnitude or 1.0
+    """Factorize X ≥ 0, where NaN marks a missing value, at a rank of at most min(n, d). `known` saves a census."""
+    options, known = options or Options(), known or census(samples).moments
+    size = known.magnitude or 1.0
     # The loss of X over that of X / size.
     unit = size if options.divergence else size * size
 
@@ -52,7 +38,7 @@ def nmf(
         report(fraction, stage, None if loss is None else loss * unit)
 
     scaled = samples.standardized(scale=1 / size)
-    outcome = factorize(scaled, rank, options, survey.incomplete, within(report_in_units, 0, 0.85))
+    outcome = factorize(scaled, rank, options, known.incomplete, within(report_in_units, 0, 0.85))
     report(0.85, "encoding")
     left, right = outcome.factors
     lengths = np.linalg.norm(right.astype(np.float64), axis=1)
@@ -60,9 +46,10 @@ def nmf(
     components = np.full(right.shape, right.shape[1] ** -0.5)
     np.divide(right, lengths[:, None], out=components, where=lengths[:, None] > 0)
     encoder = Encoder(components[order].astype(samples.dtype), options.metric, options.divergence)
-    # Sparseness couples the rows, which the encoder takes one by one.
-    coupled = (left.T * (lengths * size).astype(samples.dtype))[:, order] if options.sparse_coefficients else None
-    codes = encoder(samples, coupled)
+    if options.sparse_coefficients:  # That couples the rows, which the encoder takes one by one.
+        codes = encoder.measured(samples, (left.T * (lengths * size))[:, order].astype(samples.dtype))
+    else:
+        codes = encoder(samples)
     losses = [loss * unit for loss in outcome.losses]
     loss = float(codes.losses.sum())
     return Factorization(encoder.components, codes.coefficients, codes.residuals, loss, losses, outcome.converged)

@@ -10,7 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
-from app.core.nmf.batches import batches
+from app.core.batches import batches
 from app.core.nmf.descent import Factors, Iterate
 from app.core.nmf.sparse import Sparseness
 from app.core.nmf.transport import Transport

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from app.core.census import Moments, census
 from app.core.samples import Samples
-from app.core.sketch import Moments, moments, sketch, subset
+from app.core.sketch import folded, sketch, subset
 from app.core.types import Floats, Indices, Report, silent, within
 from app.core.vq.codebook import Codebook
 from app.core.vq.partition import MOST_ROUNDS, Partition, means
@@ -43,7 +44,7 @@ def kmeans(
     samples: Samples, k: int, *, seed: int = 0, known: Moments | None = None, report: Report = silent
 ) -> Clustering:
     """Cluster the rows, with k ≤ n. `known` saves measuring their moments."""
-    rng, known = np.random.default_rng(seed), known or moments(samples)
+    rng, known = np.random.default_rng(seed), known or census(samples).moments
     unit = known.deviation or 1.0
     scaled = samples.standardized(known.mean, 1 / unit)
     sample = subset(scaled, max(_SAMPLE_ROWS, _SAMPLE_ROWS_EACH * k), rng)
@@ -76,8 +77,8 @@ def lloyd(samples: Samples, k: int, *, seed: int = 0, report: Report = silent) -
 def _first_partition(samples: Samples, k: int, rng: np.random.Generator, report: Report) -> Partition:
     """The best of a few k-means++ starts, improved in a sketch if the rows are wide."""
     if samples.shape[1] <= 2 * _SKETCH_WIDTH:
-        return _best_start(samples, k, rng, report)
-    found = sketch(samples, _SKETCH_WIDTH, basis_rows=_SKETCH_TEACHERS, seed=int(rng.integers(2**32)))
+        return _best_start(Samples.of(samples.take(dtype=samples.dtype)), k, rng, report)
+    found = sketch(folded(samples, k, rng), _SKETCH_WIDTH, basis_rows=_SKETCH_TEACHERS, seed=int(rng.integers(2**32)))
     narrow = _best_start(Samples.of(found.scores), k, rng, report)
     partition, discarded = Partition(samples, narrow.labels, k), found.energies.sum() - found.values @ found.values
     partition.losses = [loss + max(float(discarded), 0) for loss in narrow.losses]

@@ -13,7 +13,7 @@ import numpy as np
 from app.core.kernels import const, kernel
 from app.core.neighbours import Index
 from app.core.parallel import shares, spread
-from app.core.samples import Samples
+from app.core.samples import Samples, total
 from app.core.types import Floats, Indices, Mask, Report, silent
 from app.core.vq.codebook import distance_blocks
 
@@ -89,7 +89,7 @@ class Partition:
         squares, weights = np.vecdot(centers, centers), (self.counts / (self.counts + 1)).astype(centers.dtype)
 
         def propose(rows: slice) -> float:
-            block = samples.take(rows, centers.dtype)
+            block = samples.view(rows, centers.dtype)
             products, energies = centers @ block.T, np.vecdot(block, block)
             return _choose(products, energies, squares, weights, self.counts, self.labels[rows], targets[rows])
 
@@ -99,14 +99,14 @@ class Partition:
 def means(samples: Samples, labels: Indices, k: int) -> tuple[Floats, Indices]:
     """Each cluster's float64 mean, which is zero if it is empty, and its size."""
 
-    def total(share: slice) -> Floats:
+    def subtotal(share: slice) -> Floats:
         sums = np.zeros((k, samples.shape[1]))
         for rows in blocks[share]:
-            _accumulate(samples.take(rows, samples.dtype), labels[rows], sums)
+            _accumulate(samples.view(rows, samples.dtype), labels[rows], sums)
         return sums
 
     blocks, counts = samples.blocks(), np.bincount(labels, minlength=k)
-    return sum(spread(total, shares(len(blocks)))) / np.maximum(counts, 1)[:, None], counts
+    return total(subtotal, shares(len(blocks))) / np.maximum(counts, 1)[:, None], counts
 
 
 def _pair_weight(first: Indices, second: Indices) -> Floats:

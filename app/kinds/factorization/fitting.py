@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from app.collection import Collection, read_upload
-from app.core.census import MISSING, Census, census
+from app.core.census import Census, census
 from app.core.parallel import spread
 from app.core.rank import choose_rank
 from app.core.samples import Samples
@@ -73,8 +73,7 @@ class Factorization(Figures[SpecT]):
         data.warn_of_scaling(layout)
         cls._check_rank(spec, len(rows.samples), layout)
         counted = cls.inspect(spec, rows)
-        has_missing = bool((counted.flaws & MISSING).any())
-        task = Task(spec, 0, rows.samples, layout, counted.moments, has_missing, work.report, data.warn)
+        task = Task(spec, 0, rows.samples, layout, counted.moments, work.report, data.warn)
         curve: dict[int, float] = {}
         if spec.rank == "auto":
             rank, curve = cls._choose_rank(replace(task, report=within(work.report, 0, 0.5)))

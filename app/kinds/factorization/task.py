@@ -6,8 +6,8 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import Field
 
+from app.core.census import Moments
 from app.core.samples import Samples
-from app.core.sketch import Moments
 from app.core.types import Array, Floats, Indices, Report
 from app.features import Features, Layout
 from app.kinds.base import Spec
@@ -34,7 +34,6 @@ class Task(Generic[SpecT]):
     samples: Samples
     layout: Layout
     moments: Moments
-    has_missing: bool
     report: Report
     warn: Callable[[str], None]
     trial: bool = False

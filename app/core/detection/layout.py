@@ -8,11 +8,11 @@ from typing import Self
 
 import numpy as np
 
-from app.core.detection.boxes import Size, areas, around, centres, clipped
+from app.core.detection.boxes import Size, areas, around, centres
 from app.core.detection.scan import STRETCHES_PER_OCTAVE, Level, levels
-from app.core.detection.scene import Scene
+from app.core.detection.scene import Placed, Scene, sizes_of
 from app.core.detection.window import Channels, Window
-from app.core.types import Floats, Mask
+from app.core.types import Floats, Indices, Mask
 
 # The root of a box's area, in the pixels that the scan sees. Large objects get more, as they are quick to scan for.
 SCAN_SIDES, OBJECT_TO_WINDOW = (28, 40), 2.5
@@ -48,9 +48,8 @@ class Layout:
     @classmethod
     def of(cls, scenes: Sequence[Scene], label: str, channels: Channels, window: Size | None = None) -> Self:
         """`window` is the width and height, in pixels, to which the scan scales a box."""
-        found = [(scene.size, usable(scene.boxes_of(label), scene.size)) for scene in scenes]
-        boxes = np.concatenate([boxes for _, boxes in found])
-        sizes = np.concatenate([np.tile(size, (len(boxes), 1)) for size, boxes in found])
+        found, all_sizes = usable(Placed.marked(scenes, lambda name: name == label)), sizes_of(scenes)
+        boxes, sizes = found.boxes, all_sizes[found.scenes]
         patches = bool(np.median(areas(boxes) / sizes.prod(axis=1)) > 0.9)
         whole = ~np.logical_or(*_at_border(boxes, sizes)).any(axis=1)
         if whole.sum() >= len(boxes) / 3:
@@ -72,14 +71,14 @@ class Layout:
             _stretches(aspects - math.log2(coarse.inner[0] / coarse.inner[1])),
             max(small / shrinkage, SHORTEST_SIDE),
             1.0 if patches else float(np.percentile(sides / np.sqrt(sizes.prod(axis=1)), 5)) / shrinkage,
-            not patches and len({size for size, _ in found}) == 1 and bool(sizes[0, 0] == sizes[0, 1]),
+            not patches and not np.ptp(all_sizes),
         )
 
     @property
     def from_patches(self) -> bool:
         return not self.window.margin
 
-    def levels(self, size: Size, smallest: float | None = None, largest: float = math.inf) -> list[Level]:
+    def levels(self, size: Size, smallest: float | None = None, largest: float = math.inf) -> tuple[Level, ...]:
         found = levels(self.window, size, self.stretches, smallest or self.smallest_in(size), largest)
         skew = round(math.log2(size[0] / size[1]) * STRETCHES_PER_OCTAVE)
         if self.square and skew:
@@ -87,7 +86,7 @@ class Layout:
             undone = [stretch + skew for stretch in self.stretches]
             smallest = smallest or max(self.share * math.sqrt(size[0] * size[1]), self.smallest_in(size))
             found += levels(self.window, size, undone, smallest, largest)
-        return list(dict.fromkeys(found))
+        return tuple(dict.fromkeys(found))
 
     def smallest_in(self, size: Size) -> float:
         """A smaller photo of the same scene holds smaller objects, down to half the window."""
@@ -105,18 +104,16 @@ class Layout:
         nearest = np.abs(np.log(boxes[:, 2:3] / boxes[:, 3:] * shapes[:, 1] / shapes[:, 0])).argmin(axis=1)
         return around(centres(boxes), shapes[nearest] * np.sqrt(areas(boxes) / shapes[0].prod())[:, None])
 
-    def objects(self, boxes: Floats, size: Size) -> Floats:
+    def objects(self, marked: Placed, sizes: Indices) -> Placed:
         """The boxes to learn from. One that the border cuts short grows to its usual shape, if half of it shows."""
-        boxes = usable(boxes, size)
-        at_start, at_end = _at_border(boxes, np.array(size))
-        if not (at_start != at_end).any():
-            return boxes
-        shapes = self._shapes
+        found, shapes = usable(marked), self._shapes
+        boxes = found.boxes
+        at_start, at_end = _at_border(boxes, sizes[found.scenes])
         expected = boxes[:, :1:-1] * (shapes / shapes[:, ::-1]).min(axis=0)
         cut = (at_start != at_end) & (boxes[:, 2:] < CUT_OFF * expected)
         sides = np.where(cut, expected, boxes[:, 2:])
         grown = np.concatenate([boxes[:, :2] - at_start * (sides - boxes[:, 2:]), sides], axis=1)
-        return grown.compress(areas(boxes) >= areas(grown) / 2, axis=0)
+        return Placed(found.scenes, grown)[areas(boxes) >= areas(grown) / 2]
 
     @cached_property
     def _shapes(self) -> Floats:
@@ -124,13 +121,12 @@ class Layout:
         return np.array([np.multiply(Level(0, stretch).cell, self.window.inner) for stretch in self.stretches])
 
 
-def usable(boxes: Floats, size: Size) -> Floats:
-    """The boxes, clipped to the image, that are large enough to learn from."""
-    boxes = clipped(boxes, size)
-    return boxes.compress(boxes[:, 2:].min(axis=1) >= SHORTEST_SIDE, axis=0)
+def usable(marked: Placed) -> Placed:
+    """The boxes that are large enough to learn from."""
+    return marked[marked.boxes[:, 2:].min(axis=1) >= SHORTEST_SIDE]
 
 
-def _at_border(boxes: Floats, sizes: Floats) -> tuple[Mask, Mask]:
+def _at_border(boxes: Floats, sizes: Indices) -> tuple[Mask, Mask]:
     """Whether each box reaches the image's start, and its end, across and down. Tools count from 0 or from 1."""
     return boxes[:, :2] <= 1, boxes[:, :2] + boxes[:, 2:] >= sizes - 1
 

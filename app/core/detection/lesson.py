@@ -68,23 +68,31 @@ class Outcome(NamedTuple):
 
 
 class Lesson:
-    def __init__(self, examples: Examples, looks: Sequence[FirstLook], groups: Indices, recipe: Recipe) -> None:
+    def __init__(self, examples: Examples, look: FirstLook, groups: Indices, recipe: Recipe) -> None:
         """Fit the first template. `groups` numbers each scene's group."""
         self.examples, self._recipe = examples, recipe
-        self._coarse, self._fine, misaligned = map(Windows.joined, zip(*looks, strict=True))
-        if not (self._coarse.facts < 0).any():
+        self._coarse, self._fine, misaligned, copies = look
+        if not (self._coarse.targets < 0).any():
             raise InputError(
                 f"The boxes of {examples.label!r} leave no background to tell them from. "
                 "Add photos with room around the objects, or a folder `background`."
             )
         self._folds = _folds(groups, self._coarse)
-        self._mirrored = self._looks_alike_mirrored() if recipe.mirror is None else recipe.mirror
+        self._mirrored = self._looks_alike_mirrored(copies) if recipe.mirror is None else recipe.mirror
         if self._mirrored:
             for windows in (self._coarse, self._fine, misaligned):
                 windows.tensors[1::2] = examples.layout.window.channels.mirrored(windows.tensors[1::2])
-            misaligned.facts[1::2, 0] *= -1
-        self.aligner = Aligner.fit(misaligned.tensors, misaligned.facts) if len(misaligned) else None
-        self._template = self._fit(self._coarse, None)
+            misaligned.targets[1::2, 0] *= -1
+        self._template: Template
+        self.aligner: Aligner | None = None
+
+        def fit(stage: int) -> None:
+            if stage == 1:
+                self._template = self._fit(self._coarse, None)
+            elif len(misaligned):
+                self.aligner = Aligner.fit(misaligned.tensors, misaligned.targets)
+
+        spread(fit, (1, 2))
 
     def search(self, size: Size) -> Search:
         layout = self.examples.layout
@@ -107,13 +115,9 @@ class Lesson:
         needed = CLEAR_GAIN if finder.layout.from_patches else -CLEAR_GAIN
         to_beat = -1 if self._recipe.stages else trial.curve.average_precision + needed
         if self.aligner and to_beat < 1:
-            targets = [
-                self.examples.targets(index, each.fine.facts)
-                for index, each in zip(scenes.tolist(), found, strict=True)
-            ]
-            pool = Windows.joined([replace(fine, facts=np.concatenate(targets)), self._fine])
+            pool = Windows.joined([fine, self._fine])
             folds = None if self._folds is None else self._folds[pool.scenes]
-            verifier, verdicts = Verifier.fit(pool.tensors, pool.facts, folds)
+            verifier, verdicts = Verifier.fit(pool.tensors, pool.targets, folds)
             verified = self._trial(finder, scenes, fine, blend(responses, verdicts[: len(fine)]))
             if verified.curve.average_precision > to_beat:
                 finder, trial = replace(finder, second=(self.aligner, verifier)), verified
@@ -123,7 +127,7 @@ class Lesson:
         return Outcome(finder, trial, self._folds is not None, self._mirrored)
 
     def _fit(self, windows: Windows, start: Template | None) -> Template:
-        recipe, tensors, positive = self._recipe, windows.tensors, windows.facts > 0
+        recipe, tensors, positive = self._recipe, windows.tensors, windows.targets > 0
         if recipe.paper:
             return fit_term_by_term(tensors, positive, recipe.rank or PAPER_RANK, recipe.estimator, recipe.seed)
         rank = recipe.rank or (PATCH_RANK if self.examples.layout.from_patches else RANK)
@@ -143,16 +147,16 @@ class Lesson:
     def _trial(self, finder: Finder, scenes: Indices, candidates: Windows, margins: Floats) -> Trial:
         kept, right, objects = [], [], 0
         for index in scenes.tolist():
-            own, truth = np.flatnonzero(candidates.scenes == index), self.examples.truth(index)
+            own, truth = np.flatnonzero(candidates.scenes == index), self.examples.truth.of(index)
             size = self.examples.scenes[index].size
-            boxes, final = finder.distinct(size, candidates.facts[own], margins[own], len(own))
+            boxes, final = finder.distinct(size, candidates.boxes[own], margins[own], len(own))
             kept.append(final)
             right.append(match(boxes, truth) >= 0)
             objects += len(truth)
         return Trial(np.concatenate(kept), np.concatenate(right), objects)
 
-    def _looks_alike_mirrored(self) -> bool:
-        exact = self._coarse[np.flatnonzero(self._coarse.facts > 0)[:: self.examples.copies]]
+    def _looks_alike_mirrored(self, copies: int) -> bool:
+        exact = self._coarse[np.flatnonzero(self._coarse.targets > 0)[::copies]]
         folds = np.arange(len(exact)) if self._folds is None else self._folds[exact.scenes]
         own, mirrored = (
             np.where(folds[:, None] == folds, np.inf, squared_distances(flat(tensors), flat(exact.tensors))).min(axis=1)
@@ -163,8 +167,8 @@ class Lesson:
 
 def _folds(groups: Indices, windows: Windows) -> Indices | None:
     """Each scene's fold. Groups with objects are dealt first, and None means that a fold would hold a whole class."""
-    with_objects = np.unique(groups[windows.scenes[windows.facts > 0]])
+    with_objects = np.unique(groups[windows.scenes[windows.targets > 0]])
     dealt = np.concatenate([with_objects, np.setdiff1d(groups, with_objects)])
     folds = np.argsort(dealt)[groups] % FOLDS
-    spread_out = all(np.ptp(folds[windows.scenes[windows.facts == target]]) for target in (1, -1))
+    spread_out = all(np.ptp(folds[windows.scenes[windows.targets == target]]) for target in (1, -1))
     return folds if spread_out else None

@@ -1,7 +1,7 @@
 """The least-squares pieces that both stages share."""
 
 import numpy as np
-from scipy.linalg import LinAlgError, cho_factor, cho_solve
+from scipy.linalg import cho_solve
 
 from app.core.types import Floats, Mask
 
@@ -16,12 +16,12 @@ def solve(gram: Floats, products: Floats, lift: float = 1e-6) -> Floats:
     lifted = gram.astype(np.float64)
     lifted.flat[:: len(gram) + 1] += lift * np.trace(gram) / max(len(gram), 1) + 1e-12
     try:
-        factor = cho_factor(lifted.T, lower=True, overwrite_a=True, check_finite=False)
-    except LinAlgError:
+        lower = np.linalg.cholesky(lifted)  # SciPy's would hold the GIL.
+    except np.linalg.LinAlgError:
         if lift > 1:
             raise
         return solve(gram, products, 10 * lift)
-    return np.asarray(cho_solve(factor, products, check_finite=False), np.float32)
+    return np.asarray(cho_solve((lower.T, False), products, check_finite=False), np.float32)
 
 
 def squared_lengths(rows: Floats) -> Floats:

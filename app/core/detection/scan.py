@@ -6,8 +6,9 @@ channels, and large ones are cut into tiles, so that memory does not grow with t
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numba
@@ -16,7 +17,7 @@ import numpy as np
 from app.core.detection.boxes import Size
 from app.core.detection.pyramid import Pyramid
 from app.core.detection.template import Template
-from app.core.detection.window import Window
+from app.core.detection.window import Channels, Window
 from app.core.kernels import const, kernel, subroutine
 from app.core.parallel import spread
 from app.core.types import Floats
@@ -30,6 +31,11 @@ OVERHANG = 0.3
 TILE_CELLS = 200
 # A tile reports only its best peaks.
 TILE_PEAKS = 1000
+# In an image of fewer pixels, kernels end so soon that threads only fight over the GIL.
+THREADED_PIXELS = 128 * 128
+
+Memory = Callable[[Hashable, Callable[[], Floats]], Floats]
+"""Gives what it keeps under a key, or else what the function makes."""
 
 
 class Level(NamedTuple):
@@ -63,33 +69,38 @@ class Search:
 
     window: Window
     template: Template
-    levels: Sequence[Level]
+    levels: tuple[Level, ...]
     floor: float = -math.inf
 
 
 class _Tile(NamedTuple):
     level: Level
-    searches: list[int]
+    searches: tuple[int, ...]
     left: int
     top: int
     columns: int
     rows: int
 
-    def cells(self, pyramid: Pyramid, window: Window) -> Floats:
+    def cells(self, pyramid: Pyramid, channels: Channels) -> Floats:
         width, height = self.level.cell
         region = np.array([[self.left * width, self.top * height, self.columns * width, self.rows * height]])
-        return np.asarray(window.channels(pyramid, region, self.rows, self.columns)[0])
+        return np.asarray(channels(pyramid, region, self.rows, self.columns)[0])
 
     def first_box(self, window: Window) -> tuple[float, float, float, float]:
         (width, height), (columns, rows) = self.level.cell, window.inner
         return (self.left + window.margin) * width, (self.top + window.margin) * height, columns * width, rows * height
 
 
-def scan(pyramid: Pyramid, searches: Sequence[Search]) -> list[tuple[Floats, Floats]]:
-    """For each search, the boxes (n, 4) and responses (n) of its local maxima. All must use the same channels."""
+def scan(
+    pyramid: Pyramid, searches: Sequence[Search], memory: Memory = lambda _, make: make()
+) -> list[tuple[Floats, Floats]]:
+    """For each search, the boxes (n, 4) and responses (n) of its local maxima. All must use the same channels.
+
+    With a `memory` for this image, a second scan is spared the channels, which are most of the work.
+    """
 
     def peaks(tile: _Tile) -> list[tuple[int, Floats]]:
-        cells, found = tile.cells(pyramid, searches[0].window), []
+        cells, found = memory(tile, partial(tile.cells, pyramid, searches[0].window.channels)), []
         for index in tile.searches:
             search = searches[index]
             responses, box = correlate(cells, search.template), tile.first_box(search.window)
@@ -100,8 +111,8 @@ def scan(pyramid: Pyramid, searches: Sequence[Search]) -> list[tuple[Floats, Flo
         return found
 
     gathered: list[list[Floats]] = [[np.empty((0, 5))] for _ in searches]
-    tiles = sorted(_tiles(pyramid.size, searches), key=lambda tile: -tile.rows * tile.columns)
-    for found in spread(peaks, tiles):
+    tiles = _tiles(pyramid.size, *((search.window, search.levels) for search in searches))
+    for found in map(peaks, tiles) if math.prod(pyramid.size) < THREADED_PIXELS else spread(peaks, tiles):
         for index, rows in found:
             gathered[index].append(rows)
     return [(rows[:, :4], rows[:, 4]) for rows in map(np.concatenate, gathered)]
@@ -110,15 +121,17 @@ def scan(pyramid: Pyramid, searches: Sequence[Search]) -> list[tuple[Floats, Flo
 def response_map(pyramid: Pyramid, search: Search, height: int, width: int) -> Floats:
     """The best response at any level of the window centred on each point of a (height, width) grid over the image."""
     best = np.full((height, width), -np.inf, np.float32)
-    for tile in _tiles(pyramid.size, [search]):
-        responses = correlate(tile.cells(pyramid, search.window), search.template)
+    for tile in _tiles(pyramid.size, (search.window, search.levels)):
+        responses = correlate(tile.cells(pyramid, search.window.channels), search.template)
         box, places, picks = tile.first_box(search.window), [], []
         for axis, count in ((1, height), (0, width)):
             points = (np.arange(count) + 0.5) * pyramid.size[axis] / count
             nearest = np.rint((points - box[axis] - box[axis + 2] / 2) / tile.level.cell[axis]).astype(int)
-            places.append(np.flatnonzero((nearest >= 0) & (nearest < responses.shape[1 - axis])))
-            picks.append(nearest[places[-1]])
-        best[np.ix_(*places)] = np.maximum(best[np.ix_(*places)], responses[np.ix_(*picks)])
+            inside = np.flatnonzero((nearest >= 0) & (nearest < responses.shape[1 - axis]))
+            places.append(slice(inside[0], inside[-1] + 1) if len(inside) else slice(0))
+            picks.append(nearest[inside])
+        covered = best[places[0], places[1]]
+        np.maximum(covered, responses[picks[0]][:, picks[1]], out=covered)
     return best
 
 
@@ -130,21 +143,24 @@ def correlate(cells: Floats, template: Template) -> Floats:
     return responses[:, : cells.shape[2] - across.shape[1] + 1]
 
 
-def _tiles(size: Size, searches: Sequence[Search]) -> Iterator[_Tile]:
-    users = defaultdict(list)
-    for index, search in enumerate(searches):
-        for level in search.levels:
+@lru_cache(32)
+def _tiles(size: Size, *searches: tuple[Window, Sequence[Level]]) -> Sequence[_Tile]:
+    """Largest first, so that the threads end together."""
+    users, reaches, tiles = defaultdict(list), [], []
+    for index, (window, wanted) in enumerate(searches):
+        pads = (window.margin + math.ceil(OVERHANG * side) for side in window.inner)
+        reaches.append((window.columns, window.rows, *pads))
+        for level in wanted:
             users[level].append(index)
-    reaches = [
-        (window.columns, window.rows, *(window.margin + math.ceil(OVERHANG * side) for side in window.inner))
-        for window in (search.window for search in searches)
-    ]
     for level, indices in users.items():
         columns, rows, pad_x, pad_y = map(max, zip(*(reaches[index] for index in indices), strict=True))
         width, height = level.cell
-        for top, high in _spans(size[1] / height, pad_y, rows):
-            for left, wide in _spans(size[0] / width, pad_x, columns):
-                yield _Tile(level, indices, left, top, wide, high)
+        tiles += [
+            _Tile(level, tuple(indices), left, top, wide, high)
+            for top, high in _spans(size[1] / height, pad_y, rows)
+            for left, wide in _spans(size[0] / width, pad_x, columns)
+        ]
+    return sorted(tiles, key=lambda tile: -tile.rows * tile.columns)
 
 
 def _spans(cells: float, pad: int, window: int) -> list[tuple[int, int]]:
@@ -195,16 +211,15 @@ def _peaks(
 ) -> Floats:
     """A row `[x, y, width, height, response]` for each inner response that tops the floor and its neighbours."""
     rows, columns = responses.shape
-    places, count = np.empty((rows + 1) // 2 * ((columns + 1) // 2), np.int64), 0
+    places, count = np.empty((rows + 1) // 2 * ((columns + 1) // 2) + 1, np.int64), 0
     for y in range(1, rows - 1):
-        for x in range(1, columns - 1):
-            value = responses[y, x]
-            if value > floor:
-                before = max(responses[y - 1, x - 1], responses[y - 1, x], responses[y - 1, x + 1], responses[y, x - 1])
-                later = max(responses[y + 1, x - 1], responses[y + 1, x], responses[y + 1, x + 1], responses[y, x + 1])
-                if value > before and value >= later:
-                    places[count] = y * columns + x
-                    count += 1
+        above, row, below = responses[y - 1], responses[y], responses[y + 1]
+        for x in range(columns - 2):
+            before = max(above[x], above[x + 1], above[x + 2], row[x], floor)
+            later = max(below[x], below[x + 1], below[x + 2], row[x + 2])
+            # In training most responses top the floor, and a branch would be guessed wrong at every peak.
+            places[count] = y * columns + x + 1
+            count += (row[x + 1] > before) & (row[x + 1] >= later)
     found = np.empty((count, 5))
     for at in range(count):
         y, x = divmod(places[at], columns)

@@ -7,12 +7,12 @@ from typing import Self
 
 import numpy as np
 
-from app.core.detection.boxes import Size, as_boxes
+from app.core.detection.boxes import Size, as_boxes, clipped
 from app.core.detection.pyramid import Pyramid
-from app.core.types import Array, Floats
+from app.core.types import Array, Floats, Indices, Mask
 
-# Pyramids are kept between passes up to this many bytes; the rest are decoded again.
-CACHE_BYTES = 2**29
+# Pyramids, and the channels that a scan made of them, are kept between passes up to so many bytes.
+PYRAMID_BYTES, CHANNEL_BYTES = 2**29, 2**28
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,42 @@ class Scene:
         return self.boxes.compress([name == label for name in self.labels], axis=0)
 
 
+@dataclass(frozen=True)
+class Placed:
+    """Boxes in many scenes, each with its scene's number."""
+
+    scenes: Indices
+    boxes: Floats
+
+    @classmethod
+    def marked(cls, scenes: Sequence[Scene], wanted: Callable[[str], bool]) -> Self:
+        """The boxes whose labels are wanted, clipped to their images."""
+        owners = np.repeat(np.arange(len(scenes)), [len(scene.labels) for scene in scenes])
+        boxes = clipped(np.concatenate([scene.boxes for scene in scenes]), sizes_of(scenes)[owners])
+        return cls(owners, boxes)[np.array([wanted(label) for scene in scenes for label in scene.labels], bool)]
+
+    def __len__(self) -> int:
+        return len(self.scenes)
+
+    def __getitem__(self, rows: Indices | Mask | slice) -> Self:
+        return type(self)(*(column[rows] for column in vars(self).values()))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    def rows_of(self, scene: int) -> slice:
+        """The numbers must be in order."""
+        return slice(*self.scenes.searchsorted((scene, scene + 1)))
+
+    def of(self, scene: int) -> Floats:
+        return self.boxes[self.rows_of(scene)]
+
+
+def sizes_of(scenes: Sequence[Scene]) -> Indices:
+    return np.array([scene.size for scene in scenes])
+
+
 class Pyramids:
     """Each scene's pyramid, at no less than `zoom(size)` of its size."""
 
@@ -47,7 +83,7 @@ class Pyramids:
         self._scenes, self._zoom = scenes, zoom
         self._kept: dict[int, Pyramid] = {}
         self.seen: set[int] = set()
-        self._room = CACHE_BYTES
+        self._room = PYRAMID_BYTES
         self._lock = threading.Lock()
 
     def __getitem__(self, index: int) -> Pyramid:
@@ -61,6 +97,27 @@ class Pyramids:
                 self._kept[index] = pyramid
                 self._room -= pyramid.nbytes
         return pyramid
+
+
+class Shelf:
+    """Keeps arrays while there is room, in one block: the system maps a large one far faster than many small ones."""
+
+    def __init__(self) -> None:
+        self._room: Floats = np.empty(CHANNEL_BYTES // 4, np.float32)
+        self._kept: dict[Hashable, Floats] = {}
+        self._lock = threading.Lock()
+
+    def recall(self, scene: int, key: Hashable, make: Callable[[], Floats]) -> Floats:
+        if (kept := self._kept.get((scene, key))) is not None:
+            return kept
+        made = make()
+        with self._lock:
+            if made.size > len(self._room):
+                return made
+            kept, self._room = self._room[: made.size].reshape(made.shape), self._room[made.size :]
+        kept[:] = made
+        self._kept[scene, key] = kept
+        return made
 
 
 def shrunk(size: Size, zoom: float) -> Size:

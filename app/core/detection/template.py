@@ -60,7 +60,7 @@ def fit_jointly(
         for mode, unfolding in enumerate(unfoldings):
             factors = [factor / _lengths(factor) for factor in factors]
             others = _outer([np.ones((rank, 1), np.float32), *factors[:mode], *factors[mode + 1 :]])
-            design = (unfolding @ others.T).reshape(len(tensors), -1)
+            design = (others @ unfolding).reshape(-1, len(tensors)).T
             norm = np.kron(np.eye(tensors.shape[mode + 1], dtype=np.float32), others @ others.T)
             solution, bias = _estimate(design, targets, weights, norm, estimator)
             factors[mode] = np.ascontiguousarray(solution.reshape(-1, rank).T)
@@ -84,7 +84,7 @@ def fit_term_by_term(
             for mode, unfolding in enumerate(unfoldings):
                 term = [factor / _lengths(factor) for factor in term]
                 others = _outer([np.ones((1, 1), np.float32), *term[:mode], *term[mode + 1 :]])
-                design = (unfolding @ others[0]).reshape(len(tensors), -1)
+                design = (others[0] @ unfolding).T
                 identity = np.eye(design.shape[1], dtype=np.float32)
                 orthogonal = identity - earlier[mode].T @ earlier[mode]
                 solution, offset = _estimate(design @ orthogonal, residual, weights, identity, estimator)
@@ -123,10 +123,10 @@ def _outer(factors: Sequence[Floats]) -> Floats:
 
 
 def _unfoldings(tensors: Floats) -> list[Floats]:
-    """For each mode, the tensors as a matrix (n × its length, the other modes)."""
+    """For each mode, the tensors as (its length, the other modes, n). With n last, the outer modes need no copy."""
+    stacked = np.ascontiguousarray(np.moveaxis(tensors, 0, -1), np.float32)
     return [
-        np.ascontiguousarray(np.moveaxis(tensors, axis, 1), np.float32).reshape(len(tensors) * tensors.shape[axis], -1)
-        for axis in range(1, tensors.ndim)
+        np.moveaxis(stacked, mode, 0).reshape(length, -1, len(tensors)) for mode, length in enumerate(tensors.shape[1:])
     ]
 
 

@@ -7,6 +7,7 @@ a budget of scenes and of windows, so time and memory stay bounded however many 
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, zip_longest
 from typing import TypeVar
 
@@ -15,12 +16,12 @@ import numpy as np
 from app.core.detection.boxes import overlaps
 from app.core.detection.detector import SAME_OBJECT, Detector
 from app.core.detection.evaluation import Curve
-from app.core.detection.examples import MOST_OBJECTS, Candidates, Examples, FirstLook, Windows
+from app.core.detection.examples import MOST_OBJECTS, Candidates, Examples, Windows
 from app.core.detection.layout import Layout
 from app.core.detection.lesson import Lesson, Outcome, Recipe
 from app.core.detection.pyramid import Pyramid
-from app.core.detection.scan import scan
-from app.core.detection.scene import Pyramids, Scene
+from app.core.detection.scan import THREADED_PIXELS, scan
+from app.core.detection.scene import Pyramids, Scene, Shelf, sizes_of
 from app.core.detection.window import Channels
 from app.core.parallel import slices, spread
 from app.core.types import Floats, Indices, Report, silent, within
@@ -80,11 +81,10 @@ class _Course:
         recipe: Recipe,
         rng: np.random.Generator,
     ) -> None:
-        self._scenes, self._pyramids, self._layouts, self._recipe, self._rng = scenes, pyramids, layouts, recipe, rng
-        self._holders = [
-            np.array([index for index, scene in enumerate(scenes) if _holds(scene, label, layout)])
-            for label, layout in layouts.items()
-        ]
+        self._scenes, self._pyramids, self._recipe, self._rng = scenes, pyramids, recipe, rng
+        self._examples = [Examples(scenes, label, layout) for label, layout in layouts.items()]
+        self._holders = [np.unique(examples.objects.scenes) for examples in self._examples]
+        self._areas, self._channels = sizes_of(scenes).prod(axis=1), Shelf()
 
     def teach(self, report: Report) -> list[Outcome]:
         steps = MINING_ROUNDS + 2
@@ -100,17 +100,18 @@ class _Course:
 
     def _begin(self) -> list[Lesson]:
         recipe, visited = self._recipe, self._choose(*LOOK_BUDGET)
-        all_examples = [Examples(self._scenes, visited, *item, recipe.stages != 1) for item in self._layouts.items()]
+        plans = [(examples, examples.plan(visited, recipe.stages != 1, self._rng)) for examples in self._examples]
 
-        def look(index: int) -> list[FirstLook]:
-            pyramid, rng = self._pyramids[index], np.random.default_rng([recipe.seed, index])
-            return [examples.first_look(index, pyramid, rng) for examples in all_examples]
+        def look(index: int) -> None:
+            pyramid = self._pyramids[index]
+            for examples, plan in plans:
+                examples.cut(plan, index, pyramid)
 
-        looks = zip(*spread(look, visited.tolist()), strict=True)
+        self._visit(look, visited)
         numbers: dict[object, int] = {}
         keys = ((index,) if scene.group is None else (None, scene.group) for index, scene in enumerate(self._scenes))
         groups = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
-        return spread(lambda pair: Lesson(*pair, groups, recipe), zip(all_examples, looks, strict=True))
+        return spread(lambda pair: Lesson(*pair, groups, recipe), plans)
 
     def _scan(
         self, lessons: Sequence[Lesson], gather: Callable[[Lesson, int, Pyramid, Floats, Floats, int], Gathered]
@@ -120,18 +121,23 @@ class _Course:
 
         def search(index: int) -> list[Gathered]:
             pyramid = self._pyramids[index]
-            peaks = scan(pyramid, [lesson.search(pyramid.size) for lesson in lessons])
+            searches = [lesson.search(pyramid.size) for lesson in lessons]
+            peaks = scan(pyramid, searches, partial(self._channels.recall, index))
             pairs = zip(lessons, peaks, strict=True)
             return [gather(lesson, index, pyramid, *found, len(visited)) for lesson, found in pairs]
 
-        return visited, zip(*spread(search, visited.tolist()), strict=True)
+        return visited, zip(*self._visit(search, visited), strict=True)
+
+    def _visit(self, function: Callable[[int], Gathered], visited: Indices) -> list[Gathered]:
+        small = self._areas[visited].mean() < THREADED_PIXELS
+        return [*map(function, visited.tolist())] if small else spread(function, visited.tolist())
 
     def _choose(self, pixels: float, fewest: int, most: int) -> Indices:
         """Random scenes, for each label and then for none in turn, so that a rare label is never crowded out."""
         rest = np.setdiff1d(np.arange(len(self._scenes)), np.concatenate(self._holders))
         turns = zip_longest(*(self._rng.permutation(each).tolist() for each in (*self._holders, rest)))
         order = [index for index in dict.fromkeys(chain.from_iterable(turns)) if index is not None][:most]
-        spent = np.cumsum([np.prod(self._scenes[index].size) for index in order])
+        spent = np.cumsum(self._areas[order])
         return np.array(order[: max(fewest, int(np.searchsorted(spent, pixels)))])
 
 
@@ -141,10 +147,6 @@ def _hard_negatives(lesson: Lesson, index: int, pyramid: Pyramid, boxes: Floats,
 
 def _candidates(lesson: Lesson, index: int, pyramid: Pyramid, boxes: Floats, peaks: Floats, scenes: int) -> Candidates:
     return lesson.examples.candidates(index, pyramid, boxes, peaks, scenes, lesson.aligner)
-
-
-def _holds(scene: Scene, label: str, layout: Layout) -> bool:
-    return label in scene.labels and len(layout.objects(scene.boxes_of(label), scene.size)) > 0
 
 
 def _exclusive(scenes: Sequence[Scene], labels: Sequence[str]) -> bool:

@@ -6,13 +6,14 @@ windows that it already puts past their target, which leaves few to keep.
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations_with_replacement
 from typing import Self
 
 import numpy as np
 
 from app.core.detection.boxes import moved
 from app.core.detection.regression import gaussian, solve, squared_distances, squared_lengths
-from app.core.parallel import spread
+from app.core.parallel import slices, spread
 from app.core.types import Floats, Indices, Mask
 
 # Against the mean squared length of a centred window.
@@ -27,6 +28,8 @@ KERNEL_RIDGE = 0.1
 FIRST_WINDOWS, REFITS = 300, 6
 # The verdict on a window that is like none seen in training.
 UNSEEN = -1.0
+# The kernel matrix is made in blocks of this many rows, which stay in cache.
+_BLOCK = 400
 
 
 def flat(tensors: Floats) -> Floats:
@@ -62,9 +65,8 @@ class Verifier:
     def fit(cls, tensors: Floats, targets: Floats, folds: Indices | None) -> tuple[Self, Floats]:
         """The verifier, and each tensor's verdict from one that never saw its fold. A target of 0 teaches nothing."""
         rows, taught = flat(tensors), targets != 0
-        distances = squared_distances(rows, rows)
-        width = KERNEL_WIDTH * float(distances[targets > 0][:, targets < 0].mean())
-        gram = gaussian(distances, width)
+        width = KERNEL_WIDTH * _mean_squared_distance(rows[targets > 0], rows[targets < 0])
+        gram = _gaussian_gram(rows, width)
         active, duals = _fit_duals(gram, targets, taught, np.flatnonzero(taught)[:: 1 + len(rows) // FIRST_WINDOWS])
         verdicts = duals @ gram[active]
 
@@ -82,6 +84,24 @@ class Verifier:
     @cached_property
     def _lengths(self) -> Floats:
         return squared_lengths(self.support)
+
+
+def _mean_squared_distance(first: Floats, second: Floats) -> float:
+    """The mean of ‖a − b‖² over all pairs, which is mean ‖a‖² + mean ‖b‖² − 2 ā·b̄."""
+    lengths = squared_lengths(first).mean() + squared_lengths(second).mean()
+    return max(float(lengths - 2 * first.mean(axis=0) @ second.mean(axis=0)), 0)
+
+
+def _gaussian_gram(rows: Floats, width: float) -> Floats:
+    gram = np.empty((len(rows), len(rows)), np.float32)
+
+    def fill(block: tuple[slice, slice]) -> None:
+        some, others = block
+        gram[some, others] = gaussian(squared_distances(rows[some], rows[others]), width)
+        gram[others, some] = gram[some, others].T
+
+    spread(fill, combinations_with_replacement(slices(len(rows), _BLOCK), 2))
+    return gram
 
 
 def _fit_duals(gram: Floats, targets: Floats, allowed: Mask, wanted: Indices) -> tuple[Indices, Floats]:

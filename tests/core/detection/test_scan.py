@@ -26,21 +26,23 @@ def test_separable_correlation_is_dense_correlation(shape):
 
 def test_a_peak_is_the_response_of_the_window_that_training_would_cut_there():
     pyramid, template = Pyramid(noise(120, 160, 3)), random_template(WINDOW.shape)
-    ((boxes, responses),) = scan(pyramid, [Search(WINDOW, template, [Level(8, 0), Level(10, 1), Level(13, -2)])])
+    ((boxes, responses),) = scan(pyramid, [Search(WINDOW, template, (Level(8, 0), Level(10, 1), Level(13, -2)))])
     assert len(boxes) > 50
     assert np.abs(template(WINDOW.cut(pyramid, boxes, halo=1)) - responses).max() < 0.15 * responses.std()
 
 
 def test_tiles_find_what_one_piece_does(monkeypatch):
-    pyramid, search = Pyramid(noise(120, 160, 3)), Search(WINDOW, random_template(WINDOW.shape), [Level(8, 0)])
+    pyramid, search = Pyramid(noise(120, 160, 3)), Search(WINDOW, random_template(WINDOW.shape), (Level(8, 0),))
     whole = {tuple(box) for box in scan(pyramid, [search])[0][0]}
     monkeypatch.setattr(scanning, "TILE_CELLS", 12)
+    monkeypatch.setattr(scanning, "_tiles", scanning._tiles.__wrapped__)
+    assert len(scanning._tiles(pyramid.size, (WINDOW, search.levels))) > 4
     tiled = {tuple(box) for box in scan(pyramid, [search])[0][0]}
     assert len(whole & tiled) > 0.9 * len(whole | tiled)
 
 
 def test_the_response_map_peaks_where_the_scan_does():
-    pyramid, search = Pyramid(noise(120, 160, 3)), Search(WINDOW, random_template(WINDOW.shape), [Level(8, 0)])
+    pyramid, search = Pyramid(noise(120, 160, 3)), Search(WINDOW, random_template(WINDOW.shape), (Level(8, 0),))
     ((boxes, responses),) = scan(pyramid, [search])
     x, y, width, height = boxes[responses.argmax()]
     assert response_map(pyramid, search, 120, 160)[int(y + height / 2), int(x + width / 2)] == responses.max()

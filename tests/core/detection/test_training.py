@@ -13,7 +13,7 @@ from app.core.detection.evaluation import match
 from app.core.detection.layout import Layout
 from app.core.detection.lesson import Recipe
 from app.core.detection.pyramid import Pyramid
-from app.core.detection.scene import Scene
+from app.core.detection.scene import Placed, Scene
 from app.core.detection.storage import from_arrays, to_arrays
 from app.core.detection.training import train
 from app.core.detection.window import Channels
@@ -93,12 +93,13 @@ def test_blank_and_tiny_images_hold_nothing(detector, shape):
 
 
 def test_a_seed_gives_one_model_whether_or_not_scenes_stay_in_memory(detector, splits, monkeypatch):
-    monkeypatch.setattr(scene_module, "CACHE_BYTES", 0)
+    monkeypatch.setattr(scene_module, "PYRAMID_BYTES", 0)
+    monkeypatch.setattr(scene_module, "CHANNEL_BYTES", 2**20)
     np.testing.assert_equal(to_arrays(train(splits[0], ["thing"]).detector), to_arrays(detector))
 
 
 def test_many_scenes_are_sampled_without_losing_a_rare_label(splits, monkeypatch):
-    monkeypatch.setattr(scene_module, "CACHE_BYTES", 0)
+    monkeypatch.setattr(scene_module, "PYRAMID_BYTES", 0)
     monkeypatch.setattr(training, "LOOK_BUDGET", (0, 12, 12))
     monkeypatch.setattr(training, "SCAN_BUDGET", (0, 6, 6))
     alive, most, built = weakref.WeakSet(), [], Pyramid.__init__
@@ -139,7 +140,9 @@ def test_a_box_that_the_border_cuts_grows_to_its_usual_shape_if_half_shows():
     boxes = as_boxes(
         [[0, 9, 24, 40], [276, 9, 90, 40], [0, 9, 10, 40], [0, 9, 36, 40], [9, 9, 3, 40], [400, 9, 40, 40]]
     )
-    np.testing.assert_allclose(layout.objects(boxes, whole.size), [[-16, 9, 40, 40], [276, 9, 40, 40], [0, 9, 36, 40]])
+    marked = Placed.marked([replace(whole, boxes=boxes, labels=["thing"] * len(boxes))], lambda _: True)
+    objects = layout.objects(marked, np.array([whole.size])).boxes
+    np.testing.assert_allclose(objects, [[-16, 9, 40, 40], [276, 9, 40, 40], [0, 9, 36, 40]])
 
 
 def test_arrays_give_the_same_detector(detector, splits):

@@ -10,18 +10,20 @@ from contextlib import suppress
 from typing import Annotated, Any, Generic, Protocol, TypeVar
 from urllib.parse import quote
 
+import imagecodecs
+import numpy as np
 from anyio import to_thread
 from fastapi import Depends, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
+from multipart import parse_options_header
 from PIL import Image
 from pydantic import BaseModel, Field
-from python_multipart.multipart import parse_options_header
 
 from app.api.context import Context
 from app.errors import InputError
 from app.model import to_json
 from app.settings import MIB
-from app.store.database import Idempotency
+from app.store.database import FOREIGN_CURSOR, Idempotency
 
 # Proxies commonly cut a quiet connection at 60 s.
 LONGEST_WAIT = 55
@@ -46,7 +48,7 @@ Cursor = Annotated[str | None, Query(max_length=64, description="An earlier page
 def offset(cursor: str | None) -> int:
     """The cursor of a list that never changes is a position in it."""
     if not re.fullmatch(r"[0-9]{0,12}", cursor or ""):
-        raise InputError("cursor: is not one that this list gave. Pass an earlier page's `next`.")
+        raise InputError(FOREIGN_CURSOR)
     return int(cursor or 0)
 
 
@@ -72,7 +74,10 @@ def download(name: str, data: bytes | memoryview) -> Response:
 
 def png_reply(image: Image.Image) -> Response:
     buffer = io.BytesIO()
-    image.save(buffer, "PNG", compress_level=1)
+    if image.palette:
+        image.save(buffer, "PNG")
+    else:  # By one fixed filter, in half the time that Pillow takes to try them all.
+        buffer.write(imagecodecs.png_encode(np.asarray(image), level=1, filter=imagecodecs.PNG.FILTER.UP))
     return Response(buffer.getvalue(), media_type="image/png")
 
 
@@ -84,7 +89,7 @@ def prefers(request: Request, media_type: str) -> bool:
     for accepted in accept.split(","):
         name, options = parse_options_header(accepted)
         with suppress(ValueError):
-            qualities[name.decode("latin-1").strip()] = float(options.get(b"q", 1))
+            qualities[name] = float(options.get("q", 1))
     return qualities.get(media_type, 0) > qualities.get("application/json", 0)
 
 

@@ -8,8 +8,7 @@ from typing import Any
 
 from anyio import to_thread
 from fastapi import Request
-from python_multipart.exceptions import FormParserError
-from python_multipart.multipart import MultipartParser, parse_options_header
+from multipart import MultipartError, MultipartSegment, PushMultipartParser, parse_options_header
 
 from app.api.gate import BODY_LIMIT
 from app.errors import InputError, LimitError
@@ -36,59 +35,51 @@ def body_schema(fields: Sequence[str] = (), raw: bool = False) -> dict[str, Any]
 
 
 class Form:
-    """The parser's callbacks. Files go to the pack, and the other fields to `fields`."""
+    """A body as it is parsed. Files go to the pack, and the other fields to `field`."""
 
-    def __init__(self, pack: PackWriter, allowed: Sequence[str], max_files: int) -> None:
+    def __init__(self, boundary: str, pack: PackWriter, allowed: Sequence[str], max_files: int) -> None:
+        self.parser = PushMultipartParser(boundary, header_charset="latin-1")
         self._pack, self._allowed, self._max_files = pack, allowed, max_files
-        self._header = self._value = self._disposition = b""
         self._field: str | None = None
         self._fields: dict[str, bytes] = {}
         self.first_name = ""
-        self.is_whole = False
 
     def field(self, name: str) -> str | None:
         return self._fields.get(name, b"").decode(errors="replace") or None
 
-    def on_header_field(self, data: bytes, start: int, end: int) -> None:
-        self._header += data[start:end]
+    def feed(self, chunk: bytes) -> None:
+        for event in self.parser.parse(chunk):
+            if isinstance(event, MultipartSegment):
+                self._begin(_text(event.name), event.filename and _text(event.filename))
+            elif event:
+                self._add(event)
 
-    def on_header_value(self, data: bytes, start: int, end: int) -> None:
-        self._value += data[start:end]
-
-    def on_header_end(self) -> None:
-        if self._header.lower() == b"content-disposition":
-            self._disposition = self._value
-        self._header = self._value = b""
-
-    def on_headers_finished(self) -> None:
-        options = parse_options_header(self._disposition)[1]
-        name, self._disposition = options.get(b"name", b"").decode(errors="replace"), b""
+    def _begin(self, name: str, filename: str | None) -> None:
         if name in self._allowed:
             self._field, self._fields[name] = name, b""
         elif name != "files":
             raise InputError(f"{name}: is not a known field. Send {', '.join(('files', *self._allowed))}.")
-        elif b"filename" not in options:
+        elif filename is None:
             raise InputError("files: holds text, not a file. With curl, write -F files=@PATH.")
         elif len(self._pack) == self._max_files:
             raise LimitError(f"files: more than FACETRY_MAX_FILES ({self._max_files:,}). Send an archive, or append.")
         else:
-            path = clean_path(options[b"filename"].decode(errors="replace")) or f"file-{len(self._pack) + 1}"
+            path = clean_path(filename) or f"file-{len(self._pack) + 1}"
             self._field, self.first_name = None, self.first_name or path
             self._pack.begin(path)
 
-    def on_part_data(self, data: bytes, start: int, end: int) -> None:
+    def _add(self, data: bytes) -> None:
         if self._field is None:
-            self._pack.write(memoryview(data)[start:end])
-        elif len(self._fields[self._field]) + end - start > FIELD_BYTES:
+            self._pack.write(data)
+        elif len(self._fields[self._field]) + len(data) > FIELD_BYTES:
             raise InputError(f"{self._field}: is longer than {FIELD_BYTES} bytes.")
         else:
-            self._fields[self._field] += data[start:end]
-
-    def on_end(self) -> None:
-        self.is_whole = True
+            self._fields[self._field] += data
 
 
-_CALLBACKS = [name for name in vars(Form) if name.startswith("on_")]
+def _text(header: str) -> str:
+    """The parser would refuse a whole upload for one name that is not UTF-8, as curl on Windows may send."""
+    return header.encode("latin-1").decode(errors="replace")
 
 
 def limit_body(request: Request, settings: Settings, setting: str) -> None:
@@ -96,24 +87,21 @@ def limit_body(request: Request, settings: Settings, setting: str) -> None:
 
 
 async def receive_form(request: Request, pack: PackWriter, allowed: Sequence[str], settings: Settings) -> Form:
-    media_type, options = parse_options_header(request.headers.get("content-type"))
-    if media_type != b"multipart/form-data" or not options.get(b"boundary"):
+    media_type, options = parse_options_header(request.headers.get("content-type", ""))
+    if media_type != "multipart/form-data" or not options.get("boundary"):
         raise InputError("files: send them as multipart/form-data. With curl, write -F files=@PATH.")
-    form, waiting = Form(pack, allowed, settings.max_files), bytearray()
     try:
-        callbacks: Any = {name: getattr(form, name) for name in _CALLBACKS}
-        parser = MultipartParser(options[b"boundary"], callbacks)
-        async for chunk in request.stream():
-            waiting += chunk
-            # A small body is parsed faster than a thread is woken; a large one must not hold up the event loop.
-            if len(waiting) > MIB:
-                await to_thread.run_sync(parser.write, bytes(waiting))
-                waiting.clear()
-        parser.write(bytes(waiting))
-    except FormParserError as error:
-        raise InputError("The multipart body is malformed. Send it again.") from error
-    if not form.is_whole:
-        raise InputError("The multipart body ends early. Send it again.")
+        form, waiting, size = Form(options["boundary"], pack, allowed, settings.max_files), [], 0
+        with form.parser:
+            async for chunk in request.stream():
+                waiting.append(chunk)
+                # A small body is parsed faster than a thread is woken; a large one must not hold up the event loop.
+                if (size := size + len(chunk)) > MIB:
+                    await to_thread.run_sync(form.feed, b"".join(waiting))
+                    waiting, size = [], 0
+            form.feed(b"".join(waiting))
+    except MultipartError as error:
+        raise InputError(f"The multipart body is malformed or ends early ({error.args[0]}). Send it again.") from error
     if not len(pack):
         raise InputError("files: there are none. With curl, write -F files=@PATH.")
     return form

@@ -39,6 +39,8 @@ OLDEST_REDIS = 7
 # Redis's log is rewritten once it holds this much more than twice the data.
 STALE_LOG_BYTES = 2**22
 
+FOREIGN_CURSOR = "cursor: is not one that this list gave. Pass an earlier page's `next`."
+
 AWAY = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError)
 """Redis is down, loading or failing over."""
 
@@ -176,7 +178,7 @@ class Database:
     def page(self, index: str, cursor: str | None, limit: int) -> tuple[list[str], str | None]:
         """Ids from an index, newest first, and the cursor of the next page."""
         if cursor and not re.fullmatch(r"[a-z]+_[0-9a-f]{24}", cursor):
-            raise InputError("cursor: is not one that this list gave. Pass an earlier page's `next`.")
+            raise InputError(FOREIGN_CURSOR)
         found = self.redis.zrevrangebylex(index, f"({cursor}" if cursor else "+", "-", 0, limit + 1)
         ids = [id.decode() for id in found[:limit]]
         return ids, ids[-1] if len(found) > limit else None

@@ -194,3 +194,31 @@ def test_an_idempotency_key_holds_under_concurrent_retries(client):
 )
 def test_a_mistaken_upload_is_told_how_to_send_files(client, request_options, cause):
     assert cause in problem(client.http.post("/v1/datasets", **request_options), 422)
+
+
+def part(filename, data):
+    return b'--edge\r\nContent-Disposition: form-data; name="files"; filename=%b\r\n\r\n%b\r\n' % (filename, data)
+
+
+def send_body(client, body):
+    headers = {"Content-Type": "multipart/form-data; boundary=edge"}
+    return client.http.post("/v1/datasets", content=body, headers=headers)
+
+
+def test_file_names_arrive_as_clients_write_them(client):
+    sent = {
+        '"à Å/猫 .png"'.encode(): "à Å/猫 .png",
+        b'"say %22hi%22; now.png"': 'say "hi"; now.png',
+        rb'"say \"ho\".png"': 'say "ho".png',
+        rb'"C:\Users\me\a.png"': "a.png",
+        b"bare.png": "bare.png",
+        b'"caf\xe9.png"': "caf\ufffd.png",
+    }
+    reply = send_body(client, b"".join(part(name, png(noise(4, 4))) for name in sent) + b"--edge--\r\n")
+    items = client.items(f"/v1/datasets/{client.ready(reply.json())['id']}/items")
+    assert [item["name"] for item in items] == list(sent.values())
+
+
+@pytest.mark.parametrize("size", [0, 100, 3_000_000])
+def test_a_body_that_ends_early_makes_no_dataset(client, size):
+    assert "ends early" in problem(send_body(client, part(b'"a.npy"', bytes(size)) if size else b""), 422)

@@ -36,6 +36,11 @@ ITEM = np.dtype(
 MARKS = ("label", "split", "group")
 
 
+def pixel_count(items: Array) -> int:
+    """Over all their frames, at full size."""
+    return sum(frames * width * height for _, _, frames, width, height, *_ in items.tolist())
+
+
 class Vectors(BaseModel):
     """A file of embeddings."""
 

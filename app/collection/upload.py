@@ -5,6 +5,7 @@ from itertools import groupby
 
 import numpy as np
 
+from app.collection.catalog import pixel_count
 from app.collection.joined import Joined
 from app.collection.segment import Prepared, Segment, as_part
 from app.collection.survey import Entry, assemble, describe, list_sources
@@ -19,6 +20,8 @@ from app.settings import Limits
 
 # A gigabyte of float32: what a query's rows may take of the API's memory.
 MOST_VALUES = 2**28
+# A smaller image is decoded before another thread could take the interpreter's lock.
+THREAD_PIXELS = 2**14
 
 
 def read_upload(files: Sequence[File], limits: Limits | None = None, axes: str | None = None) -> Collection:
@@ -72,7 +75,8 @@ class _Upload(Segment):
                 f"{rows_held:,} rows of this model's size are too many for a query. Submit an `apply` job."
             )
         sources = list(dict.fromkeys(items["source"].tolist()))
-        rows = dict(zip(sources, spread(rows_of, sources), strict=True))
+        are_large = len(sources) > 1 and pixel_count(items) > THREAD_PIXELS * len(sources)
+        rows = dict(zip(sources, (spread if are_large else map)(rows_of, sources), strict=True))
         counts = np.ones(len(items), np.int64)
         for clip in items["clip"].nonzero()[0]:
             counts[clip] = sum(map(len, rows[items["source"][clip]]))

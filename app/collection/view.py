@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from app.collection.catalog import pixel_count
 from app.collection.joined import Joined, listing
 from app.collection.survey import FORM_NOUNS
 from app.collection.texts import Texts
@@ -122,8 +123,7 @@ class Collection:
 
     @cached_property
     def pixel_count(self) -> int:
-        """Over all frames, at their full size."""
-        return sum(frames * width * height for _, _, frames, width, height, *_ in self._records.tolist())
+        return pixel_count(self._records)
 
     def __len__(self) -> int:
         return len(self.indices)

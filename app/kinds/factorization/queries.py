@@ -70,7 +70,7 @@ class Queries(Factors[SpecT]):
     @answers(RECONSTRUCT)
     def answer_reconstruct(self, data: Collection, options: Options) -> Iterator[Result]:
         for batch in self.batches(data):
-            rows = self.decode(batch.coefficients)
+            rows = self.decode(batch.coefficients).astype(batch.samples.dtype, copy=False)
             for result, values, residual in zip(batch.results, rows, batch.residuals.tolist(), strict=True):
                 yield result | {"residual": residual, "values": values}
 

@@ -10,7 +10,6 @@ from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import quote
 
-from app.client import Client
 from app.errors import ConflictError, InputError, UnavailableError
 from app.local import READY
 from app.settings import Settings
@@ -42,6 +41,8 @@ def start_service(supervisor: Supervisor, settings: Settings, host: str, port: i
 
 
 def announce(settings: Settings, url: str, demo: bool) -> None:
+    from app.client import Client  # Late, or Redis and the API would wait for httpx to load.
+
     client = Client(url, settings.api_key.get_secret_value() if settings.api_key else None)
     while client.http.get("/readyz").is_error:
         time.sleep(0.02)

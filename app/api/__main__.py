@@ -1,8 +1,10 @@
 """The API's process. Its one argument is the descriptor of a listening socket, which the supervisor holds."""
 
+import os
 import socket
 import sys
 from contextlib import suppress
+from types import FrameType
 
 from app.errors import ConflictError
 from app.local import importing
@@ -19,6 +21,14 @@ with importing():
 SHUTDOWN_SECONDS = 1
 # Longer than a proxy keeps an idle connection, so that the proxy is the one to close it.
 KEEP_ALIVE_SECONDS = 75
+
+
+class Server(uvicorn.Server):
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        if not self.server_state.tasks:  # With no request open, uvicorn's own shutdown would only sleep.
+            os._exit(0)
+        super().handle_exit(sig, frame)
+
 
 settings = read_settings()
 start_logging(settings.log_level)
@@ -38,4 +48,4 @@ config = uvicorn.Config(
     timeout_graceful_shutdown=SHUTDOWN_SECONDS,
     timeout_keep_alive=KEEP_ALIVE_SECONDS,
 )
-uvicorn.Server(config).run([socket.socket(fileno=int(sys.argv[1]))])
+Server(config).run([socket.socket(fileno=int(sys.argv[1]))])

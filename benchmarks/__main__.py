@@ -25,7 +25,7 @@ def cells(row: Row) -> list[str]:
 
 def main():
     for module in pkgutil.iter_modules(benchmarks.__path__):
-        if module.name != "__main__":
+        if module.name not in ("__main__", "bare", "served_peer"):
             importlib.import_module(f"benchmarks.{module.name}")
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of data sets")

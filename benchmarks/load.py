@@ -2,67 +2,33 @@
 
 import http.client
 import io
-import socket
 import statistics
-import subprocess
-import sys
+import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
+from itertools import product
 
 import httpx
 import numpy as np
 import psutil
-from PIL import Image
 
 from app.client import Client
 from benchmarks import sets
 from benchmarks.harness import Row, comparison, npy
 from benchmarks.processes import processes
+from benchmarks.traffic import jpeg, latencies, served
 
+KINDS = ("nmf", "archetypes", "pca", "vq")
 CLIENTS = 4
 ROUND_SECONDS = 1
 SOAK_SECONDS = 600
 
 
-def jpeg(pixels: np.ndarray, size=None) -> bytes:
-    buffer, image = io.BytesIO(), Image.fromarray(pixels)
-    (image.resize(size, Image.Resampling.BICUBIC) if size else image).save(buffer, "JPEG", quality=90)
-    return buffer.getvalue()
-
-
-def latencies(url: str, image: bytes, seconds: float, pause: float = 0) -> list[float]:
-    """One client, as light as the standard library allows, since it shares the cores with the server."""
-    request = httpx.Request("POST", url, files={"files": ("image.jpg", image)})
-    body, headers, times = request.read(), dict(request.headers), []
-    with closing(http.client.HTTPConnection(request.url.host, request.url.port)) as connection:
-        deadline = time.perf_counter() + seconds
-        while (start := time.perf_counter()) < deadline:
-            connection.request("POST", request.url.raw_path.decode(), body, headers)
-            reply = connection.getresponse()
-            assert reply.read()
-            assert reply.status == 200
-            times.append(time.perf_counter() - start)
-            time.sleep(pause)
-    return times
-
-
-def seconds_per_request(url: str, image: bytes) -> float:
+def seconds_per_request(url: str, images: list[bytes]) -> float:
     with ThreadPoolExecutor(CLIENTS) as pool:
-        return ROUND_SECONDS / sum(pool.map(lambda _: len(latencies(url, image, ROUND_SECONDS)), range(CLIENTS)))
-
-
-@contextmanager
-def bare_route():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        command = ["-m", "uvicorn", "benchmarks.bare:app", "--fd", str(listener.fileno()), "--log-level", "warning"]
-        with subprocess.Popen([sys.executable, *command], pass_fds=[listener.fileno()]) as server:
-            try:
-                yield f"http://127.0.0.1:{listener.getsockname()[1]}/decode"
-            finally:
-                server.terminate()
+        return ROUND_SECONDS / sum(pool.map(lambda _: len(latencies(url, images, ROUND_SECONDS)), range(CLIENTS)))
 
 
 @comparison("queries")
@@ -77,16 +43,44 @@ def queries(bench):
         ("92×112", faces, jpeg(faces[0][:, ::-1])),
         ("640×480", photos, jpeg(photos[0], (640, 480))),
     ]
-    with bare_route() as bare:
+    with served("benchmarks.bare:app") as bare:
         for size, images, image in cases:
             if bench.wants(size):
                 model = bench.client.run(kind="nmf", dataset=bench.dataset(npy(images)), rank=32)["model"]
-                urls = [bare, *(f"{bench.client.url}/v1/models/{model}/{query}" for query in ("encode", "similar"))]
+                ours = (f"{bench.client.url}/v1/models/{model}/{query}" for query in ("encode", "similar"))
+                urls = [f"{bare}/decode", *ours]
                 for url in urls:
-                    latencies(url, image, 0.1)
-                floor, *ours = np.median([[seconds_per_request(url, image) for url in urls] for _ in range(3)], axis=0)
+                    latencies(url, [image], 0.1)
+                rounds = [[seconds_per_request(url, [image]) for url in urls] for _ in range(3)]
+                floor, *ours = np.median(rounds, axis=0)
                 for query, seconds in zip(("encode", "similar"), ours, strict=True):
                     yield Row(f"{query}, {size}", seconds, floor, note=f"{1 / seconds:,.0f} requests a second")
+
+
+@comparison("every-query")
+def every_query(bench):
+    """Each factorization's queries at rank 20 from one client, against `served_peer.py`: the median time.
+
+    The models are of UIUC's 1,050 patches, and the queries hold one JPEG or 500.
+    """
+    images, client = sets.cars(bench.data), bench.client
+    labels, photos = np.arange(len(images)) // 500, [jpeg(image[:, ::-1]) for image in images[:1000:2]]
+    np.savez(upload := io.BytesIO(), images=images, labels=labels)
+    dataset = bench.dataset(("cars.npz", upload.getvalue()))
+    models = {kind: client.run(kind=kind, dataset=dataset, rank=20)["model"] for kind in KINDS}
+    with tempfile.NamedTemporaryFile(suffix=".npz") as data:
+        np.savez(data.name, images=images, labels=labels, **{k: bench.array(models[k], "components") for k in KINDS})
+        with served("--factory", "benchmarks.served_peer:create_app", PEER_DATA=data.name) as peer:
+            for kind, model in models.items():
+                for query, sent in product(client.get(f"/v1/models/{model}")["queries"], (photos[:1], photos)):
+                    if bench.wants(case := f"{kind} {query}, {len(sent)}"):
+                        urls = f"{client.url}/v1/models/{model}/{query}", f"{peer}/{kind}/{query}"
+                        yield Row(case, *(warm_median(url, sent) for url in urls))
+
+
+def warm_median(url: str, images: list[bytes]) -> float:
+    latencies(url, images, 0.05)
+    return statistics.median(latencies(url, images, 0.25))
 
 
 @comparison("contention")
@@ -95,10 +89,10 @@ def contention(bench):
     photos = sets.cifar(bench.data, 10_000)
     dataset, client, image = bench.dataset(npy(photos)), bench.client, jpeg(photos[0])
     url = f"{client.url}/v1/models/{client.run(kind='nmf', dataset=dataset, rank=32)['model']}/encode"
-    idle = statistics.median(latencies(url, image, 2, pause=0.002))
+    idle = statistics.median(latencies(url, [image], 2, pause=0.002))
 
     def row(case):
-        times = latencies(url, image, 4, pause=0.002)
+        times = latencies(url, [image], 4, pause=0.002)
         tail = np.percentile(times, 99)
         return Row(case, tail, note=f"{tail / idle:.1f}× the idle median of {1000 * idle:.2f} ms")
 

@@ -13,7 +13,7 @@ from app.client import Client
 from app.local import local_stack
 from benchmarks import sets
 from benchmarks.harness import Row, comparison, npy, timed
-from benchmarks.load import jpeg
+from benchmarks.traffic import jpeg
 
 
 @comparison("start")

@@ -7,8 +7,9 @@ from contextlib import suppress
 from app.store.database import AWAY, Database
 from app.store.models import RENAMES, Models
 
-# A subscription can die unnoticed, so nothing is remembered for longer than this.
-LEASE_SECONDS = 1
+# A subscription can die unnoticed, so it must prove itself this often.
+LEASE_SECONDS = 5
+CONFIRMATION_SECONDS = 2
 
 
 class Refs:
@@ -47,10 +48,12 @@ class Refs:
         return False
 
     def _start_afresh(self) -> None:
+        """Subscribing again does no harm, and its confirmation comes after all earlier news."""
         self._ids.clear()
-        with suppress(*AWAY):  # It has connected again, or the lookup will fail as well.
-            if not self._news.subscribed:
-                self._news.subscribe(RENAMES)
-            while self._news.get_message():
-                pass
-            self._expires = time.monotonic() + LEASE_SECONDS
+        with suppress(*AWAY):
+            self._news.subscribe(RENAMES)
+            while message := self._news.get_message(timeout=CONFIRMATION_SECONDS):
+                if message["type"] == "subscribe":
+                    self._expires = time.monotonic() + LEASE_SECONDS
+                    return
+        self._news.reset()

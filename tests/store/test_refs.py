@@ -18,8 +18,6 @@ def add(store, name):
 
 
 def remember(store, ref):
-    """A new subscription's own confirmation counts as news, and may come after the first lookup."""
-    store.refs.resolve(ref)
     id = store.refs.resolve(ref)
     assert store.refs.recall(ref) == id
     return id
@@ -59,3 +57,10 @@ def test_news_that_a_broken_subscription_missed_is_not_lost(replicas):
         assert reader.refs.recall("live") is None
         assert reader.refs.resolve("live") == newer
         assert remember(reader, "live") == newer
+
+
+def test_nothing_is_recalled_past_its_lease(replicas, monkeypatch):
+    writer, reader = replicas
+    monkeypatch.setattr(refs, "LEASE_SECONDS", 0)
+    assert add(writer, "live") == reader.refs.resolve("live")
+    assert reader.refs.recall("live") is None

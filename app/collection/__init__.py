@@ -2,6 +2,6 @@
 
 from app.collection.texts import Texts
 from app.collection.upload import read_upload
-from app.collection.view import BACKGROUND, Collection, Item, Rows
+from app.collection.view import BACKGROUND, Collection, Item, Rows, tag
 
-__all__ = ["BACKGROUND", "Collection", "Item", "Rows", "Texts", "read_upload"]
+__all__ = ["BACKGROUND", "Collection", "Item", "Rows", "Texts", "read_upload", "tag"]

@@ -45,10 +45,11 @@ class Item:
 
     def tag(self, frame: int | None = None) -> dict[str, Any]:
         """The fields that say whose a query's result is."""
-        return _tag(self.index, self.name, frame if self.is_clip and frame is not None else -1)
+        return tag(self.index, self.name, frame if self.is_clip and frame is not None else -1)
 
 
-def _tag(index: int, name: str, frame: int) -> dict[str, Any]:
+def tag(index: int, name: str, frame: int) -> dict[str, Any]:
+    """The fields that say whose a row is. A still's frame is -1."""
     return {"index": index, "name": name} if frame < 0 else {"index": index, "name": name, "frame": frame}
 
 
@@ -67,7 +68,7 @@ class Rows:
         """For each row, the fields that say whose a query's result is."""
         indices, names = self.collection.indices.tolist(), list(self.collection.names)
         for owner, frame in zip(self.owners.tolist(), self.frames.tolist(), strict=True):
-            yield _tag(indices[owner], names[owner], frame)
+            yield tag(indices[owner], names[owner], frame)
 
 
 class Collection:

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -32,6 +33,7 @@ SMALL_JPEG_BYTES = 2**16  # Up to here, Pillow's header parser takes a good shar
 AVIF_HEADER_BYTES = 2**16  # Properties come before the coded data, and only a colour profile among them is long.
 # The box av1C: its version, a byte for profile and level, then the flags high_bitdepth (0x40) and twelve_bit (0x20).
 _DEEP_AV1 = re.compile(rb"av1C\x81.(?:[\x40-\x5f\xc0-\xdf]|(?P<twelve>[\x60-\x7f\xe0-\xff]))", re.DOTALL)
+_EXIF_SEGMENT = re.compile(b"\xff\xe1")  # XMP has the same marker. Compressed data never holds these bytes.
 _JPEG_COLORS = {"Gray": "GRAY", "YCbCr": "RGB"}
 _GREY_MODES = frozenset({"1", "L", "LA", "La", "I", "F", "I;16", "I;16L", "I;16B", "I;16N"})
 _ANIMATED_FORMATS = frozenset({"GIF", "PNG", "WEBP", "AVIF", "TIFF"})  # Further pictures in JPEG or HEIC are extras.
@@ -155,11 +157,10 @@ class Photo(Picture):
 
 def _small_jpeg(file: File, limits: Limits) -> Picture | None:
     """A JPEG without metadata, whose header libjpeg-turbo reads alone."""
-    data = bytes(file.data)
-    if b"\xff\xe1" in data:  # The segment of EXIF and XMP. Compressed data never holds these bytes.
+    if _EXIF_SEGMENT.search(file.data):
         return None
     try:
-        height, width, colors, _ = simplejpeg.decode_jpeg_header(data)
+        height, width, colors, _ = simplejpeg.decode_jpeg_header(file.data)
     except (ValueError, KeyError):
         return None
     check_limit(width * height, limits, "max_pixels")

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from app.collection import Collection, Rows, Texts
+from app.collection import Collection, Rows, Texts, tag
 from app.core.census import HUGE, LARGEST_VALUE, MISSING, NEGATIVE, Census, census
 from app.core.samples import Samples
 from app.core.types import Array, Floats, Indices
@@ -92,8 +92,11 @@ class Factors(Kind[SpecT, FactorizationState]):
 
     def tag(self, row: int) -> dict[str, Any]:
         """The fields that say whose a training row is."""
-        index, name, frame, _ = self.arrays["_rows"][row].tolist()
-        return {"index": index, "name": self._names[name]} | ({"frame": frame} if frame >= 0 else {})
+        return self.tags(np.array([row]))[0]
+
+    def tags(self, rows: Indices) -> list[dict[str, Any]]:
+        names, table = self._names, self.arrays["_rows"].take(rows, axis=0).tolist()
+        return [tag(index, names[name], frame) for index, name, frame, _ in table]
 
     def label(self, row: int) -> str | None:
         code = int(self.label_codes[row])

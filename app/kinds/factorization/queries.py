@@ -81,8 +81,9 @@ class Queries(Factors[SpecT]):
             own = self._originals.find(self._fingerprints(batch.samples), batch.results)
             found = self._index.nearest(batch.coefficients @ self._metric, limit, own)
             for result, rows, distances in zip(batch.results, *found, strict=True):
-                pairs = zip(rows.tolist(), distances.tolist(), strict=True)
-                matches = [self.tag(row) | {"distance": distance} for row, distance in pairs if row >= 0]
+                matches = self.tags(rows[rows >= 0])
+                for match, distance in zip(matches, distances.tolist(), strict=False):
+                    match["distance"] = distance
                 yield result | {"matches": matches, "_nearest": self.label(rows[0]) if matches else None}
 
     @answers(CLASSIFY, when=lambda model: model.state.labels)

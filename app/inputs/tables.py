@@ -65,6 +65,8 @@ def _layout(sheet: Sheet) -> tuple[list[str] | None, int]:
     numeric = [index for index, cells in enumerate(rows) if any(map(is_number, cells)) and not _COMMENT.match(cells[0])]
     words = (is_text(cell) for cells in rows[min(numeric, default=0) :] for cell in cells)
     is_prose = sheet.separator == " " and sum(words) > 2 * len(numeric)
+    if not numeric and len(rows) == 1 < len(rows[0]) and sheet.separator != " ":
+        raise UnreadableError("it has a header and no rows. Add a row of numbers for each sample.")
     if not numeric or is_prose or 2 * len(numeric) < len(rows) - numeric[0] - FEW_ROWS:
         raise UnreadableError(_NOT_A_TABLE)
     usual = sorted(_filled_width(rows[index]) for index in numeric)[len(numeric) // 2]
@@ -136,7 +138,7 @@ def read_table(name: str, sheet: Sheet, limits: Limits) -> Table | Motion:
     numeric, roles = _columns(header, [fitted(row, width) for row in sheet.sample[start:]])
     values, texts = read_body(sheet, start, titles, numeric)
     table = Table(values)
-    if "name" in roles:
+    if "name" in roles and any(texts[roles["name"]]):
         table.names = texts.pop(roles["name"])
         if column_key(table.names[-1]) in _TOTALS:
             raise UnreadableError(f"its last row, '{table.names[-1]}', is no sample. Remove it, or rename it.")

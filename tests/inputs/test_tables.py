@@ -68,6 +68,10 @@ def test_a_first_row_with_gaps_is_no_title(load, header, first, expected):
     assert_array_equal(load(f"{header}{first}\nq,1,2,3\nr,4,5,6\n").values, [expected, [1, 2, 3], [4, 5, 6]])
 
 
+def test_an_empty_column_of_names_names_nothing(load):
+    assert load("name,a\n,1\n,2\n").names is None
+
+
 def test_a_column_of_notes_is_left_out_with_a_word(load):
     table = load("name,a,notes\np,1,good\nq,2,bad\n", "t.csv")
     assert (table.values.tolist(), table.warnings) == ([[1], [2]], ["t.csv: these columns are not used: notes."])
@@ -88,6 +92,7 @@ def test_a_column_of_notes_is_left_out_with_a_word(load):
         ("hip_x,hip_y,hip_z,toe_x\n1,2,3,4", "the joint toe lacks"),
         ("Free to use.\n(c) Some One, 1996, 2011\nAll rights kept.\nSee the web.\nNo warranty.", "neither a table"),
         ("Free to use.\n" * 5 + "(c) Some One, 1996, 2011", "neither a table"),
+        ("name,a,b\n", "a header and no rows"),
         ("", "empty"),
         ("\0\1\2", "no image, video"),
     ],

@@ -1,12 +1,17 @@
-"""Choosing a rank from the error-by-rank curve, which doubling ranks outline at the cost of a few fits.
+"""Choosing a rank from the error-by-rank curve, at the cost of a few fits.
 
 Data of a true rank has a corner: each rank up to it gains much, and those beyond it gain little and much the same.
-Bisection finds it. Any other curve gives its knee, where it lies furthest below its chord.
+Mostly the principal components show where, and two careful fits confirm it. Otherwise rough fits at doubling ranks
+outline the curve, and bisection looks for a corner. A curve without one gives its knee, furthest below its chord.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
+
+from app.core.parallel import spread
+from app.core.types import Floats
 
 HIGHEST_RANK = 64
 # A squared error or a gain below this share of rank 1's squared error is as good as none: rough fits differ by more.
@@ -20,25 +25,68 @@ _NOISE_SAG = 0.15
 # A curve that sags by less than this share of its fall has no knee.
 _LEAST_SAG = 0.08
 
+# A fit explains the data's structure if it leaves less than this share of the weakest principal component.
+_LEFT_OVER = 0.02
 
-def choose_rank(error_at: Callable[[int], float], most: int, negligible: float) -> tuple[int, dict[int, float]]:
-    """The rank, and the relative errors that were measured to find it. An error up to `negligible` is rounding."""
-    errors, highest = {1: error_at(1)}, min(most, HIGHEST_RANK)
+Errors = dict[int, float]
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """The relative `errors` that 0, 1, 2, … principal components leave of a matrix of this `shape`."""
+
+    errors: Floats
+    shape: tuple[int, int]
+
+    def corner(self) -> int | None:
+        most = min(self.shape[0] - 1, self.shape[1])
+        errors = dict(enumerate(self.errors[1 : most + 1].tolist(), 1))
+        return _Curve(errors, most).corner() if len(errors) > 1 and errors[1] else None
+
+    def confirmed(self, corner: int, errors: Errors) -> int | None:
+        """The rank at which fits with these errors reach the noise: the corner's, or one more to carry the mean."""
+        noise = self.errors[corner] ** 2
+        weakest = self.errors[corner - 1] ** 2 - noise
+        rank = corner + int(errors[corner] ** 2 - errors[corner + 1] ** 2 > weakest / 2)
+        # Clusters and hulls also leave the noise along the principal components.
+        everywhere = noise * self.shape[1] / (self.shape[1] - corner)
+        return rank if errors[rank] ** 2 <= everywhere + _LEFT_OVER * weakest else None
+
+
+def choose_rank(
+    error_at: Callable[[int, bool], float], most: int, negligible: float, spectrum: Spectrum | None = None
+) -> tuple[int, Errors]:
+    """The rank, and the relative errors that were measured to find it.
+
+    `error_at(rank, rough)` may be called from several threads. An error up to `negligible` is rounding.
+    """
+    errors, highest = {1: error_at(1, True)}, min(most, HIGHEST_RANK)
     if errors[1] <= negligible or highest == 1:
         return 1, errors
-    while (rank := max(errors)) < highest and errors[rank] ** 2 > _FLOOR * errors[1] ** 2:
+
+    def measure(rough: list[int], careful: tuple[int, ...] = ()) -> Errors:
+        ranks = sorted({*rough, *careful} - errors.keys(), reverse=True)
+        errors.update(zip(ranks, spread(lambda rank: error_at(rank, rank not in careful), ranks), strict=True))
+        return dict(sorted(errors.items()))
+
+    outline = [1]
+    while (rank := outline[-1]) < highest:
         # Steps shorten at the end, as a corner shows only once something beyond it is known.
-        rank = min(2 * rank, rank + max((highest - rank + 1) // 2, highest // 4), highest)
-        errors[rank] = error_at(rank)
+        outline.append(min(2 * rank, rank + max((highest - rank + 1) // 2, highest // 4), highest))
+    if spectrum and (corner := spectrum.corner()) and corner < highest:
+        curve = measure([rank for rank in outline if rank < corner], (corner, corner + 1))
+        if found := spectrum.confirmed(corner, curve):
+            return found, curve
+    curve = measure(outline)
     for _ in range(_MOST_PROBES):
-        if (probe := _Curve(errors, most).probe()) is None:
+        if (probe := _Curve(curve, most).probe()) is None:
             break
-        errors[probe] = error_at(probe)
-    return _Curve(errors, most).verdict(), dict(sorted(errors.items()))
+        curve = measure([probe])
+    return _Curve(curve, most).verdict(), curve
 
 
 class _Curve:
-    def __init__(self, errors: dict[int, float], most: int) -> None:
+    def __init__(self, errors: Errors, most: int) -> None:
         self.ranks = np.array(sorted(errors))
         # A higher rank could always do as well as a lower one did.
         self.squares = np.minimum.accumulate([errors[rank] ** 2 for rank in self.ranks.tolist()])

@@ -1,5 +1,6 @@
 """The `archetypes` kind."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
@@ -8,6 +9,8 @@ from PIL import Image
 from pydantic import Field
 
 from app.core.archetypes import Encoder, Fit, archetypes, memory
+from app.core.archetypes.embedding import normalized
+from app.core.archetypes.robust import tame_rows
 from app.core.archetypes.views import nearest_rows, shadow
 from app.core.samples import Samples
 from app.core.types import Array, Floats, Indices
@@ -32,6 +35,7 @@ class ArchetypesSpec(FactorizationSpec):
 class Archetypes(Factorization[ArchetypesSpec]):
     spec_type = ArchetypesSpec
     noun = "archetype"
+    trials_need = "distances"
 
     @classmethod
     def max_rank(cls, rows: int, layout: Layout) -> int:
@@ -42,19 +46,29 @@ class Archetypes(Factorization[ArchetypesSpec]):
         return memory(rows, width, rank, spec.method)
 
     @classmethod
+    def trial_task(cls, task: Task[ArchetypesSpec]) -> Task[ArchetypesSpec]:
+        """Outliers take no part in a robust fit, so they must not choose its rank either."""
+        trial = super().trial_task(task)
+        if not task.spec.robust:
+            return trial
+        rows = normalized(trial.samples, trial.moments)
+        return replace(trial, samples=trial.samples.select(tame_rows(rows, np.random.default_rng(task.spec.seed))))
+
+    @classmethod
     def solve(cls, task: Task[ArchetypesSpec]) -> Solution:
         spec = task.spec
-        method = "rough" if task.trial else spec.method
-        fit = archetypes(task.samples, task.rank, method, spec.robust, spec.seed, task.report, task.moments)
+        if task.trial:
+            fit = archetypes(
+                task.samples, task.rank, "rough" if task.rough else "auto", seed=spec.seed, known=task.moments
+            )
+            return Solution({}, fit.residuals)
+        fit = archetypes(task.samples, task.rank, spec.method, spec.robust, spec.seed, task.report, task.moments)
         arrays: dict[str, Array] = {
             "components": fit.components,
             "coefficients": fit.coefficients,
             "support": fit.support,
             "mixtures": fit.mixtures,
         }
-        if task.trial:
-            # Outliers take no part in a robust fit, so their errors must not choose its rank either.
-            return Solution(arrays, fit.residuals[fit.fitted])
         summary = {
             "rss": float(fit.residuals @ fit.residuals),
             "hull_points": fit.hull_points,

@@ -109,7 +109,7 @@ class Nmf(Factorization[NmfSpec]):
         )
         if task.trial:
             # Ranks are compared by their squared error, so that is what a trial lowers, in the quickest way.
-            options = replace(options, divergence=False, paper=False, init="nndsvd", rough=True)
+            options = replace(options, divergence=False, paper=False, init="nndsvd", rough=task.rough)
         found = core.nmf(task.samples, task.rank, options, task.report, task.moments)
         reached = {
             "components": float(core.sparseness(found.components).mean()),

@@ -71,7 +71,7 @@ class Parafac(Factorization[ParafacSpec]):
             task.moments.magnitude,
             nonnegative=spec.nonnegative,
             textbook=spec.method == "paper" and not task.trial,
-            rough=task.trial,
+            rough=task.rough,
             seed=spec.seed,
             report=task.report,
         )

@@ -1,12 +1,10 @@
 """The `pca` kind."""
 
-from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
 
 from app.core.pca import pca
-from app.core.rank import HIGHEST_RANK
 from app.core.samples import Samples
 from app.core.span import project
 from app.core.types import Floats
@@ -21,6 +19,7 @@ class PcaSpec(FactorizationSpec):
 
 class Pca(Factorization[PcaSpec]):
     spec_type = PcaSpec
+    trials_need = "spectrum"
 
     @classmethod
     def solve(cls, task: Task[PcaSpec]) -> Solution:
@@ -29,13 +28,6 @@ class Pca(Factorization[PcaSpec]):
         arrays = {"components": found.components, "coefficients": found.coefficients, "mean": task.moments.mean}
         summary = {"iterations": found.steps, "variance_by_component": found.variances.tolist()}
         return Solution(arrays, found.residuals, converged=found.converged, summary=summary)
-
-    @classmethod
-    def trial_losses(cls, trial: Task[PcaSpec]) -> Callable[[int], float]:
-        """A lower rank keeps the first components of a higher one, so one fit gives the whole curve."""
-        found = pca(trial.samples, min(HIGHEST_RANK, *trial.samples.shape), trial.moments, seed=trial.spec.seed)
-        gains = np.square(found.coefficients, dtype=np.float64).sum(axis=0)
-        return lambda rank: float(found.residuals @ found.residuals + gains[rank:].sum())
 
     @classmethod
     def solver_memory(cls, spec: PcaSpec, rows: int, width: int, rank: int) -> int:

@@ -23,6 +23,7 @@ class VqSpec(FactorizationSpec):
 class Vq(Factorization[VqSpec]):
     spec_type = VqSpec
     noun = "prototype"
+    trials_need = "distances"
     finds_similar = False
     strength_name = "distance"
 

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 
-from app.core.rank import choose_rank
+from app.core.rank import Spectrum, choose_rank
 
 
 def chosen(matrix):
     gains = np.linalg.svd(matrix, compute_uv=False) ** 2
-    return choose_rank(lambda rank: float(np.sqrt(gains[rank:].sum() / gains.sum())), len(gains), 1e-9)
+    return choose_rank(lambda rank, _: float(np.sqrt(gains[rank:].sum() / gains.sum())), len(gains), 1e-9)
 
 
 @pytest.mark.parametrize("noise", [0, 0.01, 0.3])
@@ -32,3 +32,19 @@ def test_a_smooth_curve_gives_its_knee():
 
 def test_ranks_that_all_gain_alike_are_all_kept():
     assert chosen(np.eye(6))[0] == 6
+
+
+def spectrum_of(matrix):
+    gains = np.linalg.svdvals(matrix - matrix.mean(axis=0)) ** 2
+    return Spectrum(np.sqrt(np.append(gains[::-1].cumsum()[::-1], 0) / np.sum(matrix**2)), matrix.shape)
+
+
+@pytest.mark.parametrize("for_the_mean", [0, 1])
+def test_a_corner_of_the_spectrum_is_confirmed_by_careful_fits_and_nothing_above_it_is_tried(for_the_mean):
+    rng = np.random.default_rng(0)
+    spectrum = spectrum_of(rng.normal(size=(300, 11)) @ rng.normal(size=(11, 90)) + 0.1 * rng.normal(size=(300, 90)))
+    found, curve = choose_rank(
+        lambda rank, rough: spectrum.errors[max(rank - for_the_mean - rough, 0)], 90, 1e-9, spectrum
+    )
+    assert found == 11 + for_the_mean
+    assert list(curve) == [1, 2, 4, 8, 11, 12]

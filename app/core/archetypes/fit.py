@@ -8,7 +8,7 @@ import numpy as np
 from app.core.archetypes import paper, solver
 from app.core.archetypes.embedding import axes_for, normalized
 from app.core.archetypes.encoder import Encoder
-from app.core.archetypes.robust import wild_rows
+from app.core.archetypes.robust import tame_rows
 from app.core.census import Moments, census
 from app.core.samples import Samples
 from app.core.types import Floats, Indices, Report, silent
@@ -55,10 +55,11 @@ def archetypes(
 ) -> Fit:
     """Fit `rank` archetypes, at most one for each row. The coefficients are those of the archetypes' own `Encoder`."""
     rng = np.random.default_rng(seed)
-    rows, fitted = normalized(samples, known or census(samples).moments), np.arange(len(samples))
+    rows = normalized(samples, known or census(samples).moments)
+    fitted: Indices = np.arange(len(samples))
     if robust:
         report(0, "finding outliers")
-        tame = np.flatnonzero(~wild_rows(rows, rng))
+        tame = tame_rows(rows, rng)
         if rank <= len(tame) < len(rows):
             rows, fitted = normalized(samples.select(tame), census(samples.select(tame)).moments), tame
     squared_unit = (samples.scale / rows.scale) ** 2

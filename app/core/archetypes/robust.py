@@ -12,7 +12,7 @@ from app.core.archetypes.problem import Cloud, Hull, assign
 from app.core.parallel import spread
 from app.core.samples import BLOCK_VALUES, Samples
 from app.core.sketch import subset
-from app.core.types import Floats, Mask
+from app.core.types import Floats, Indices
 
 # A row's isolation is its distance to the nearest 3% of some random landmarks, so a smaller group cannot hide itself.
 _LANDMARKS, _NEAREST_SHARE = 256, 0.03
@@ -25,8 +25,8 @@ _LEAST_RATIO = 1.5
 REWEIGHTINGS = 2
 
 
-def wild_rows(rows: Samples, rng: np.random.Generator) -> Mask:
-    """The rows that lie much further from the others than is usual."""
+def tame_rows(rows: Samples, rng: np.random.Generator) -> Indices:
+    """The rows that do not lie much further from the others than is usual."""
     landmarks = subset(rows, int(np.clip(_LANDMARK_VALUES // rows.shape[1], 32, _LANDMARKS)), rng).take()
     energies = np.vecdot(landmarks, landmarks)
     nearest = min(int(np.ceil(_NEAREST_SHARE * len(landmarks))), len(landmarks) - 1)
@@ -41,7 +41,7 @@ def wild_rows(rows: Samples, rng: np.random.Generator) -> Mask:
     # In few dimensions honest corners are isolated too, but not by as much as any two rows are apart.
     gaps = np.sqrt(np.square(landmarks - rng.permutation(landmarks), dtype=np.float64).sum(axis=1))
     apart = np.quantile(gaps[gaps > 0], 0.75) if gaps.any() else 0
-    return np.asarray(isolation > max(upper + _FENCE * (upper - lower), _LEAST_RATIO * upper, apart))
+    return np.flatnonzero(isolation <= max(upper + _FENCE * (upper - lower), _LEAST_RATIO * upper, apart))
 
 
 def reweighted(cloud: Cloud, hull: Hull) -> Cloud:

@@ -1,6 +1,7 @@
 """The way from a start to the factors, for each loss. X has been scaled to about 1."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -25,7 +26,9 @@ _RETRIES, _RETRY_WORK = 4, 2**19
 # Directions kept beyond twice the rank, which low ranks need most.
 _OVERSAMPLING = 8
 # Where the best fit leaves less than this share of X's energy, float32 cannot tell the steps' losses apart.
-_SINGLE_PRECISION_LOSS = 3e-4
+_SINGLE_STEPS_LOSS = 3e-4
+# Below this share, it cannot even serve for the sketch, or for a rough fit.
+_SINGLE_SKETCH_LOSS = 1e-5
 
 # A stage that only prepares the next stops early.
 _ROUGH = Stop(window=4, of_loss=0.1, of_size=3e-3)
@@ -53,8 +56,7 @@ def factorize(samples: Samples, rank: int, options: Options, incomplete: bool, r
     teachers = subset(samples, teacher_count(rank), rng)
     if incomplete:
         teachers = _filled_with_means(subset(teachers, max(_FILLED_VALUES // samples.shape[1], 2 * rank), rng))
-    # Over a long descent, float32's rounding would decide the restarts, and a change of units the result.
-    outline = _sketch(teachers, rank, options.seed, precise=incomplete or (options.constrained and not options.rough))
+    outline = _sketch(teachers, rank, options, incomplete)
     stages = _Stages(samples, teachers, outline, rank, options, incomplete, rng, report)
     if options.paper:
         return stages.paper()
@@ -159,9 +161,17 @@ def _filled_with_means(samples: Samples) -> Samples:
     return Samples.of(matrix)
 
 
-def _sketch(samples: Samples, rank: int, seed: int, *, precise: bool) -> Sketch:
+def _sketch(samples: Samples, rank: int, options: Options, incomplete: bool) -> Sketch:
     """A sketch in the precision that the rest of the fit will use."""
-    found = sketch(samples, 2 * rank + _OVERSAMPLING, seed=seed, dtype=np.float64 if precise else np.float32)
-    if precise or np.sum(found.values[:rank] ** 2) < (1 - _SINGLE_PRECISION_LOSS) * found.energies.sum():
+    sketched = partial(sketch, samples, 2 * rank + _OVERSAMPLING, seed=options.seed)
+    # Over a long descent, float32's rounding would decide the restarts, and a change of units the result.
+    if incomplete or (options.constrained and not options.rough):
+        return sketched(dtype=np.float64)
+    found = sketched()
+    energy = found.energies.sum()
+    least_loss = energy - np.sum(found.values[:rank] ** 2)
+    if least_loss <= _SINGLE_SKETCH_LOSS * energy:
+        return sketched(dtype=np.float64)
+    if least_loss > _SINGLE_STEPS_LOSS * energy or options.rough:
         return found
-    return _sketch(samples, rank, seed, precise=True)
+    return replace(found, scores=found.scores.astype(np.float64), basis=found.basis.astype(np.float64))

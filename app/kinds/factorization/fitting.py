@@ -3,22 +3,17 @@
 import io
 import math
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import count
-from typing import Any, Self, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from PIL import Image
 
 from app.collection import Collection, read_upload
-from app.core.census import Census, census
+from app.core.census import Census
 from app.core.parallel import spread
-from app.core.rank import choose_rank
-from app.core.samples import Samples
-from app.core.sketch import subset
-from app.core.types import silent, within
+from app.core.types import within
 from app.errors import InputError
 from app.features import Layout
 from app.inputs import File
@@ -27,17 +22,17 @@ from app.kinds.factorization import keepsakes
 from app.kinds.factorization.figures import MOST_TILES, Figures
 from app.kinds.factorization.model import FactorizationState
 from app.kinds.factorization.task import Solution, SpecT, Task
+from app.kinds.factorization.trials import Needs, thinned, try_ranks
 from app.kinds.queries import CLASSIFY, ENCODE, SIMILAR
 
-# Ranks are compared on about this much of the data, which shows the curve's shape at a small part of a fit's cost.
-_TRIAL_ROWS = 1000
-_TRIAL_PIXELS = 2048
-# An error below this share of the data's own spread is a solver's rounding.
-_ROUNDING = 1e-4
+# Fewer rows are ranked in less time than threads lose in waiting for each other.
+_THREADED_ROWS = 20_000
 
 
 class Factorization(Figures[SpecT]):
     """A kind writes `solve` and `encode`, and overrides `max_rank`, `refusals`, `check_factors` or `decode` at need."""
+
+    trials_need: ClassVar[Needs] = "values"
 
     @classmethod
     @abstractmethod
@@ -76,7 +71,8 @@ class Factorization(Figures[SpecT]):
         task = Task(spec, 0, rows.samples, layout, counted.moments, work.report, data.warn)
         curve: dict[int, float] = {}
         if spec.rank == "auto":
-            rank, curve = cls._choose_rank(replace(task, report=within(work.report, 0, 0.5)))
+            trial = cls.trial_task(replace(task, report=within(work.report, 0, 0.5)))
+            rank, curve = try_ranks(trial, cls.solve, cls.max_rank(len(trial.samples), trial.layout), cls.trials_need)
             task = replace(task, rank=rank, report=within(work.report, 0.5, 1))
         else:
             task = replace(task, rank=spec.rank)
@@ -97,7 +93,7 @@ class Factorization(Figures[SpecT]):
         shown = [arrays["_examples"], *([] if solution.exemplars is None else [solution.exemplars])]
         if data.form == "images":
             typical = partial(model.typical, count=keepsakes.typical_count(task.rank))
-            shown += spread(typical, range(min(task.rank, MOST_TILES)))
+            shown += (spread if len(rows.samples) > _THREADED_ROWS else map)(typical, range(min(task.rank, MOST_TILES)))
         arrays |= keepsakes.thumbnails(rows, layout, np.unique(np.concatenate(shown, dtype=np.int64)))
         return model
 
@@ -110,24 +106,9 @@ class Factorization(Figures[SpecT]):
                 list(model.answer(query.name, data, query.options()))
 
     @classmethod
-    def trial_losses(cls, trial: Task[SpecT]) -> Callable[[int], float]:
-        """A function from a rank to the squared error of a rough fit."""
-        return lambda rank: _loss(cls.solve(replace(trial, rank=rank)))
-
-    @classmethod
-    def _choose_rank(cls, task: Task[SpecT]) -> tuple[int, dict[int, float]]:
-        """The knee of the relative error by rank, and that curve, from rough fits of a part of the data."""
-        samples, layout = _thinned(task.samples, task.layout, task.spec.seed)
-        counted, steps = census(samples), count(1)
-        quiet = replace(task, report=silent, warn=lambda _: None, trial=True)
-        loss_at = cls.trial_losses(replace(quiet, samples=samples, layout=layout, moments=counted.moments))
-
-        def error_at(rank: int) -> float:
-            task.report(1 - 0.85 ** next(steps), "choosing the rank")
-            return math.sqrt(loss_at(rank) / counted.energy) if counted.energy else 0.0
-
-        negligible = _ROUNDING * math.sqrt(counted.variance / counted.energy) if counted.variance else math.inf
-        return choose_rank(error_at, cls.max_rank(len(samples), layout), negligible)
+    def trial_task(cls, task: Task[SpecT]) -> Task[SpecT]:
+        """The part of a task on which ranks are compared."""
+        return thinned(task)
 
     @classmethod
     def _check_rank(cls, spec: SpecT, rows: int, layout: Layout) -> None:
@@ -151,29 +132,13 @@ def _row_count(data: Collection, layout: Layout) -> int:
     return len(data) if layout.kind == "embeddings" else data.row_count
 
 
-def _thinned(samples: Samples, layout: Layout, seed: int) -> tuple[Samples, Layout]:
-    """Some of the rows and, of a large image, a grid of its pixels."""
-    samples = subset(samples, _TRIAL_ROWS, np.random.default_rng(seed))
-    step = math.ceil(math.sqrt(layout.width / _TRIAL_PIXELS)) if layout.kind == "pixels" else 1
-    if step == 1:
-        return samples, layout
-    grid = np.arange(layout.width).reshape(layout.shape)[::step, ::step]
-    blocks = samples.map(lambda _, block: block.take(grid.ravel(), axis=1), samples.dtype)
-    return Samples.of(np.concatenate(blocks)), layout.model_copy(update={"shape": grid.shape})
-
-
-def _loss(solution: Solution) -> float:
-    residuals = solution.residuals.astype(np.float64, copy=False)
-    return float(residuals @ residuals)
-
-
 def _summary(task: Task[SpecT], counted: Census, solution: Solution, curve: dict[int, float]) -> dict[str, Any]:
     summary = {
         "rank": task.rank,
         "rows": len(task.samples),
         "columns": task.layout.width,
-        "relative_error": math.sqrt(_loss(solution) / counted.energy) if counted.energy else 0.0,
-        "variance_explained": 1 - _loss(solution) / counted.variance if counted.variance else 1.0,
+        "relative_error": math.sqrt(solution.loss / counted.energy) if counted.energy else 0.0,
+        "variance_explained": 1 - solution.loss / counted.variance if counted.variance else 1.0,
         "iterations": len(solution.losses),
         "converged": bool(solution.converged),
     }

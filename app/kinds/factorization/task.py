@@ -37,7 +37,9 @@ class Task(Generic[SpecT]):
     report: Report
     warn: Callable[[str], None]
     trial: bool = False
-    """Only the residuals will be used, to compare ranks, so a rough fit will do."""
+    """Only the squared error will be used, to compare ranks."""
+    rough: bool = False
+    """A trial that may stop early."""
 
 
 @dataclass(frozen=True)
@@ -54,3 +56,9 @@ class Solution:
     """Added to the common summary, over which it has the last word."""
     exemplars: Indices | None = None
     """Rows whose thumbnails the kind's own figures need, beside each component's most typical ones."""
+
+    @property
+    def loss(self) -> float:
+        """The squared error."""
+        residuals = self.residuals.astype(float, copy=False)
+        return float(residuals @ residuals)

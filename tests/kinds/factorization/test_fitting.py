@@ -112,3 +112,17 @@ def test_only_the_cropped_pixels_are_judged(lab):
 def test_values_too_large_to_square_are_refused(lab):
     with pytest.raises(InputError, match="larger units"):
         lab.fit("pca", np.eye(3) * 1e200, rank=1)
+
+
+@pytest.mark.parametrize("kind", ["vq", "archetypes"])
+def test_auto_looks_past_the_spectrum_for_six_corners_in_a_plane(lab, kind):
+    rng, angles = np.random.default_rng(0), np.arange(240) * np.pi / 3
+    rows = np.column_stack([np.cos(angles), np.sin(angles)]) @ np.linalg.qr(rng.normal(size=(30, 2))).Q.T
+    assert lab.fit(kind, rows + 0.001 * rng.normal(size=rows.shape)).rank == 6
+
+
+def test_outliers_do_not_choose_the_rank_of_robust_archetypes(lab):
+    rng = np.random.default_rng(0)
+    rows = rng.dirichlet(np.full(4, 0.1), 400) @ rng.random((4, 30))
+    rows[:3] = 50 * rng.normal(size=(3, 30))
+    assert lab.fit("archetypes", rows, robust=True).rank == 4

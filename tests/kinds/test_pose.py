@@ -10,7 +10,7 @@ from PIL import Image, ImageSequence
 
 from app.collection import read_upload
 from app.core.detection.boxes import as_boxes, overlaps
-from app.core.pose import crops, decoys, inspector, locating, training, validation
+from app.core.pose import crops, decoys, inspector, lessons, training, validation
 from app.errors import InputError
 from app.inputs import File
 from app.kinds import load, queries
@@ -32,9 +32,9 @@ def small_budgets():
         for module, budgets in (
             (training, {"CLEAN_WINDOWS": 500, "WINDOWS": 1200, "PRIMITIVES": 150}),
             (decoys, {"HEAPS": 12}),
-            (inspector, {"_CENTRES": 300, "_AXES": 96, "_SKETCHED": 600}),
+            (inspector, {"_CENTRES": 300, "_AXES": 48, "_SKETCHED": 600}),
             (crops, {"_EXAMPLES": 200}),
-            (locating, {"NEAR_PEOPLE": 1500, "PROPOSED": 1200}),
+            (lessons, {"NEAR_PEOPLE": 1500, "PROPOSED": 1200}),
         ):
             for name, value in budgets.items():
                 patch.setattr(module, name, value)

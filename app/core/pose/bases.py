@@ -12,6 +12,7 @@ import numpy as np
 from app.core.nmf import Options, nmf
 from app.core.nnls import nnls
 from app.core.parallel import spread
+from app.core.pose.window import histograms, outlines
 from app.core.samples import Samples
 from app.core.types import Floats
 
@@ -25,15 +26,18 @@ _RATIO_FLOOR = 0.05
 class Bases:
     pose: Floats
     background: Floats
+    paper: bool = False
+    """Whether poses are read from a window's plain histograms, as published, and not from its outlines."""
 
     @classmethod
-    def learn(cls, poses: Floats, grounds: Floats, rank: int, seed: int) -> Self:
+    def learn(cls, poses: Floats, grounds: Floats, rank: int, seed: int, paper: bool = False) -> Self:
         """Factorize the histograms of people on a plain ground, and of ground alone."""
 
         def basis(rows: Floats, wanted: int) -> Floats:
             return nmf(Samples.of(rows), min(wanted, len(rows)), Options(seed=seed, rough=True)).components
 
-        return cls(*spread(lambda task: basis(*task), [(poses, rank), (grounds, BACKGROUND_RANK)]))
+        pose, background = spread(lambda task: basis(*task), [(poses, rank), (grounds, BACKGROUND_RANK)])
+        return cls(pose, background, paper)
 
     @cached_property
     def joint(self) -> Floats:
@@ -57,8 +61,9 @@ class Bases:
         placed = coefficients[:, : len(self.pose)] @ self._root
         return np.asarray(placed / np.maximum(np.linalg.norm(placed, axis=1, keepdims=True), 1e-9), np.float32)
 
-    def describe(self, rows: Floats) -> Floats:
-        return self.descriptors(self.encode(rows))
+    def describe(self, windows: Floats) -> Floats:
+        """The descriptor of the person in each window of pixels."""
+        return self.descriptors(self.encode(histograms(windows) if self.paper else outlines(windows)))
 
     def poses_of(self, descriptors: Floats) -> Floats:
         """The histograms that these descriptors stand for."""

@@ -14,7 +14,7 @@ from scipy import ndimage
 
 from app.core.detection.boxes import as_boxes, centres, clipped, intersections, moved
 from app.core.pose.footage import Example, Footage, Track, interpolated, link
-from app.core.pose.locating import Locator
+from app.core.pose.locator import Locator
 from app.core.pose.masks import differing
 from app.core.pose.material import as_bytes
 from app.core.pose.tracking import follow

@@ -2,64 +2,49 @@
 
 The template detector learns from a few hundred boxes. This learns from thousands of windows, since a person who has
 been cut out can be shown before any ground, and so it holds its aim in clutter. Both answers are kernel regressions on
-the principal axes of the window's gradients.
+the principal axes of the window's gradients and likeness, and are averaged with those for its mirror image.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
-from app.core.detection.boxes import moved, moves_between, overlaps
+from app.core.detection.boxes import moved
 from app.core.detection.pyramid import Pyramid
 from app.core.gradients import Gradients
-from app.core.pose.material import Take, stacked, stacked_stances
+from app.core.pose.likeness import likeness
 from app.core.pose.primitives import Primitives
-from app.core.pose.window import HEIGHT, WIDTH, surroundings
+from app.core.pose.window import STATURE, surroundings
 from app.core.samples import Samples
-from app.core.sketch import sketch
+from app.core.sketch import subspace
 from app.core.types import Array, Floats
 
-# The part of the window that is looked at, and the pixels that it is scaled to.
+# The part of the window that is looked at, and the pixels that it is scaled to. Its likeness gets every other one.
 _SPAN, _PIXELS = (44, 84), (48, 96)
-_GRADIENTS = Gradients(cell=6, bins=12, signed=True, floor=0.03)
+_GRADIENTS, _OUTLINE = Gradients(cell=6, bins=12, signed=True, floor=0.03), Gradients(cell=3, bins=6, floor=0.2)
+_COLUMNS, _ROWS = (side // _GRADIENTS.cell for side in _PIXELS)
 # Directions count both with and without their sign, which says whether this person is darker than this ground.
 _SIGNED_WEIGHT = 0.7
-VALUES = _GRADIENTS.bins * 3 // 2 * _PIXELS[0] * _PIXELS[1] // _GRADIENTS.cell**2
-# A fit rises from 0 to 1 between these overlaps with the true stance. Well below the first, no move is learned.
-_OVERLAPS = (0.3, 0.8)
-# The largest moves that it learns to undo.
-_REACH = np.array([0.35, 0.15, 0.3, 0.3])
-# The shares of people that are put before another ground, and of windows in which light and dark change places.
-_PASTED, _INVERTED = 0.5, 0.15
+# The plane that each becomes in a mirror: signed directions, unsigned ones, the outline's, and the mean likeness.
+_MIRRORED = np.r_[_GRADIENTS.mirrored_bins, np.add.outer([12, 18], _OUTLINE.mirrored_bins).ravel(), 24]
+VALUES = len(_MIRRORED) * _ROWS * _COLUMNS // 2
+# The largest moves that it learns to undo. A pair of legs, taken for a person, is about this far out.
+REACH = np.array([0.45, 0.28, 0.55, 0.55])
 # Twice the axes or centres find hardly more people. A kernel this wide is nearly linear, which suits few subjects.
-_AXES, _SKETCHED, _CENTRES, _KERNEL = 256, 2000, 1000, (1.2, 1e-5)
-
-
-class Lessons(NamedTuple):
-    """Rows of gradients, and for each its fit and its move (across, down, growth)."""
-
-    rows: Floats
-    answers: Floats
-
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
-
-    def principal_axes(self, rng: np.random.Generator) -> Floats:
-        sample = self.rows[rng.permutation(len(self.rows))[:_SKETCHED]]
-        return np.ascontiguousarray(sketch(Samples.of(sample - sample.mean(axis=0)), _AXES).basis.T, np.float32)
+_AXES, _SKETCHED, _CENTRES, _KERNEL = 128, 2000, 1000, (1.2, 1e-5)
 
 
 @dataclass(frozen=True)
 class Inspector:
     axes: Floats
+    """(2, VALUES, k), for the even and the odd part of the features."""
     primitives: Primitives
 
     @classmethod
     def learn(cls, axes: Floats, points: Floats, answers: Floats, rng: np.random.Generator) -> Self:
-        """`points` are the lessons' rows on these `axes`."""
+        """Each point's answers are its fit, and its move (across, down, growth)."""
         centres = points[rng.permutation(len(points))[:_CENTRES]]
 
         def fit(rows: Array) -> Primitives:
@@ -74,45 +59,43 @@ class Inspector:
 
     def __call__(self, views: Iterable[tuple[Pyramid, Floats]]) -> tuple[Floats, Floats]:
         """For the stances in each image: how well they fit, from about 0 to 1, and the stances moved onto people."""
-        windows, stances = map(np.concatenate, zip(*((_cut(*view), view[1]) for view in views), strict=True))
-        answers = self.primitives(_rows(windows) @ self.axes)
-        return answers[:, 0], moved(stances, answers[:, [1, 2, 3, 3]].clip(-_REACH, _REACH))
+        windows, stances = map(np.concatenate, zip(*((close_ups(*view), view[1]) for view in views), strict=True))
+        points = projected(features(windows), self.axes)
+        mirrored = points * np.repeat(np.array([1, -1], np.float32), self.axes.shape[2])
+        answers = (self.primitives(points) + self.primitives(mirrored) * [1, -1, 1, 1]) / 2
+        return answers[:, 0], moved(stances, answers[:, [1, 2, 3, 3]].clip(-REACH, REACH))
 
 
-def near_people(take: Take, count: int, grounds: Array, rng: np.random.Generator) -> Lessons:
-    true = take.stances[rng.integers(len(take), size=count)]
-    stances = moved(true, (rng.uniform(-1, 1, (count, 3)) * rng.random((count, 1)) ** 0.7)[:, [0, 1, 2, 2]] * _REACH)
-    windows, pasted = _cut(take.tiles, stances), np.flatnonzero(rng.random(count) < _PASTED)
-    if len(pasted):
-        places = stacked_stances(len(pasted), WIDTH, HEIGHT)
-        behind = _cut(stacked(grounds[rng.integers(len(grounds), size=len(pasted))]), places)
-        windows[pasted] = behind + _cut(take.masks, stances[pasted]) * (windows[pasted] - behind)
-    return _lessons(windows, stances, true, rng)
+def close_ups(pyramid: Pyramid, stances: Floats, widenings: Floats | float = 0) -> Floats:
+    return pyramid.luma(surroundings(stances, *_SPAN, widenings), *_PIXELS[::-1])
 
 
-def in_scene(pyramid: Pyramid, stances: Floats, people: Floats, rng: np.random.Generator) -> Lessons:
-    """Lessons from these stances in a scene that holds these people."""
-    nowhere = moved(stances, np.array([[2, 2, 0, 0]]))
-    true = people[overlaps(stances, people).argmax(axis=1)] if len(people) else nowhere
-    return _lessons(_cut(pyramid, stances), stances, true, rng)
+def features(windows: Floats) -> Floats:
+    """(n, 2, VALUES): the part of each close-up's planes that a mirror keeps, and the part that it negates."""
+    bins, half = _GRADIENTS.bins, _OUTLINE.bins
+    planes = _GRADIENTS(windows, spare=len(_MIRRORED) - bins)
+    np.sqrt(planes[:, :half] ** 2 + planes[:, half:bins] ** 2, out=planes[:, bins : bins + half])
+    planes[:, :bins] *= _SIGNED_WEIGHT
+    alike = likeness(windows[:, ::2, ::2], STATURE * _PIXELS[1] / _SPAN[1] / 2)
+    planes[:, bins + half : -1], planes[:, -1] = _OUTLINE(alike), _means(_ROWS) @ alike @ _means(_COLUMNS).T
+    left, right = (planes.reshape(len(planes), 2 * VALUES).take(side, axis=1) for side in _HALVES)
+    return np.stack([left + right, left - right], axis=1)
 
 
-def _lessons(windows: Floats, stances: Floats, true: Floats, rng: np.random.Generator) -> Lessons:
-    common = np.diagonal(overlaps(stances, true))
-    moves = moves_between(stances, true)[:, [0, 1, 3]] * (common > _OVERLAPS[0] - 0.05)[:, None]
-    mirrored, inverted = rng.random(len(windows)) < 0.5, rng.random(len(windows)) < _INVERTED
-    windows[mirrored], moves[mirrored, 0] = windows[mirrored, :, ::-1], -moves[mirrored, 0]
-    windows[inverted] = 1 - windows[inverted]
-    return Lessons(_rows(windows), np.column_stack([np.interp(common, _OVERLAPS, (0, 1)), moves]).astype(np.float32))
+def principal_axes(rows: Floats, rng: np.random.Generator) -> Floats:
+    """Of these rows of `features`."""
+    sample = rows[rng.permutation(len(rows))[:_SKETCHED]]
+    return np.array([subspace(Samples.of(part - part.mean(axis=0)), _AXES, 1, rng).T for part in sample.swapaxes(0, 1)])
 
 
-def _cut(pyramid: Pyramid, stances: Floats) -> Floats:
-    return pyramid.luma(surroundings(stances, *_SPAN), *_PIXELS[::-1])
+def projected(rows: Floats, axes: Floats) -> Floats:
+    return np.hstack(list(rows.swapaxes(0, 1) @ axes))
 
 
-def _rows(windows: Floats) -> Floats:
-    half = _GRADIENTS.bins // 2
-    planes = _GRADIENTS(windows, spare=half)
-    np.sqrt(planes[:, :half] ** 2 + planes[:, half:-half] ** 2, out=planes[:, -half:])
-    planes[:, :-half] *= _SIGNED_WEIGHT
-    return planes.reshape(-1, VALUES)
+def _means(cells: int) -> Floats:
+    """The matrix that averages the likeness over each of so many cells."""
+    return np.repeat(np.eye(cells, dtype=np.float32) / _OUTLINE.cell, _OUTLINE.cell, axis=1)
+
+
+_PLACES = np.arange(2 * VALUES).reshape(-1, _ROWS, _COLUMNS)
+_HALVES = [places[:, :, : _COLUMNS // 2].ravel() for places in (_PLACES, _PLACES[_MIRRORED, :, ::-1])]

@@ -17,7 +17,7 @@ from app.core.detection.pyramid import Pyramid
 from app.core.detection.scene import Scene
 from app.core.pose.footage import Example, Footage, Track
 from app.core.pose.masks import silhouettes
-from app.core.pose.window import HEIGHT, STATURE, WIDTH, cut, stances_at, surroundings
+from app.core.pose.window import HEIGHT, SMALLEST_STATURE, STATURE, WIDTH, cut, stances_at, surroundings
 from app.core.types import Array, Floats
 
 PERSON = "person"
@@ -133,6 +133,12 @@ def gather(index: int, example: Example, budget: Budget, rng: np.random.Generato
                 material.scenes.append(_scene(pyramid, stances, stature, example.group))
     material.takes = [strip.take(index, example) for strip in strips if strip.frames]
     return material
+
+
+def searchable(scene: Scene) -> tuple[Pyramid, float]:
+    """A scene's image, and the least stature to look for: it was shrunk to suit its people, and lacks finer detail."""
+    stature = scene.boxes[:, 3].min() if len(scene.boxes) else min(scene.size) / 3
+    return Pyramid(scene.load(scene.size), scene.size), max(SMALLEST_STATURE, 0.4 * float(stature))
 
 
 def as_bytes(pixels: Floats) -> Array:

@@ -31,10 +31,13 @@ class Primitives:
     weights: Floats
 
     @classmethod
-    def soft(cls, centres: Floats, points: Floats, targets: Floats, say: Floats, reach: float, ridge: float) -> Self:
+    def soft(
+        cls, centres: Floats, points: Floats, targets: Floats, say: Floats, reach: float, ridge: float | Floats
+    ) -> Self:
         """Kernel ridge regression through the centres. `say` is each point's weight, and sums to 1.
 
-        `reach` is the width as a share of the centres' mean squared distance, and `ridge` weighs the function's norm.
+        `reach` is the width as a share of the centres' mean squared distance, and `ridge` weighs the function's norm:
+        for all targets, or for each.
         """
         width = reach * float(2 * centres.var(axis=0).sum()) or 1.0
         among, roots = gaussian(squared_distances(centres, centres), width), np.sqrt(say, dtype=np.float32)[:, None]
@@ -47,9 +50,13 @@ class Primitives:
 
         total = np.sum(spread(products, slices(len(points), 2 * _BLOCK)), axis=0, dtype=np.float64)
         gram, means, moments = np.hsplit(total, [len(centres), len(centres) + 1])
-        gram += means * common + (means.T + common.astype(np.float64)) * common[:, None] + ridge * among
+        gram += means * common + (means.T + common.astype(np.float64)) * common[:, None]
         gram[np.diag_indices_from(gram)] += _ROUNDING
-        return cls(centres, width, solve(gram, moments + np.outer(common, say @ targets)))
+        moments += np.outer(common, say @ targets)
+        weights, ridges = np.empty(moments.shape, np.float32), np.broadcast_to(ridge, moments.shape[1])
+        for each in np.unique(ridges):
+            weights[:, ridges == each] = solve(gram + each * among, moments[:, ridges == each])
+        return cls(centres, width, weights)
 
     @classmethod
     def hard(cls, centres: Floats, points: Floats, labels: Indices, classes: int, others: Floats) -> Self:

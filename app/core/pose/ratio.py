@@ -15,7 +15,7 @@ from app.core.detection.scene import Scene
 from app.core.nnls import hals
 from app.core.parallel import slices
 from app.core.pose.bases import Bases
-from app.core.pose.locating import UNCALIBRATED, Scoring
+from app.core.pose.locator import UNCALIBRATED, Scoring
 from app.core.pose.window import GRADIENTS, HEIGHT, SHAPE, STATURE, VALUES, WIDTH, stances_at
 from app.core.types import Floats
 

@@ -12,11 +12,11 @@ from app.core.parallel import slices, spread
 from app.core.pose.bases import Bases
 from app.core.pose.crops import framed
 from app.core.pose.footage import Footage
-from app.core.pose.locating import Locator
+from app.core.pose.locator import Locator
 from app.core.pose.movement import Motion, moments
 from app.core.pose.primitives import Primitives, nearest
 from app.core.pose.tracking import Passage, follow
-from app.core.pose.window import cut, histograms, stances_of
+from app.core.pose.window import cut, stances_of
 from app.core.types import Floats, Indices
 
 # A still's votes are averaged over these moves of its stance, since no stance is exact.
@@ -70,14 +70,20 @@ class Recogniser:
     movements: Movements | None
 
     def people(
-        self, pyramid: Pyramid, threshold: float | None = None, limit: int = 100, smallest: float | None = None
+        self,
+        pyramid: Pyramid,
+        threshold: float | None = None,
+        limit: int = 100,
+        smallest: float | None = None,
+        views: Floats = VIEWS,
     ) -> People:
+        """Boxes come from the first of the `views` alone."""
         threshold = self.locator.scoring.threshold if threshold is None else threshold
         stances, scores = self.locator.find(pyramid, threshold, limit, smallest)
-        views = moved(np.repeat(stances, len(VIEWS), axis=0), np.tile(VIEWS, (len(stances), 1)))
-        descriptors = self.bases.describe(histograms(cut(pyramid, views)))
-        answers = self.poses(descriptors).reshape(len(stances), len(VIEWS), self.poses.weights.shape[1])
-        boxes, own = clipped(_boxes(stances, answers[:, 0]), pyramid.size), descriptors[:: len(VIEWS)]
+        shifted = moved(np.repeat(stances, len(views), axis=0), np.tile(views, (len(stances), 1)))
+        descriptors = self.bases.describe(cut(pyramid, shifted))
+        answers = self.poses(descriptors).reshape(len(stances), len(views), self.poses.weights.shape[1])
+        boxes, own = clipped(_boxes(stances, answers[:, 0]), pyramid.size), descriptors[:: len(views)]
         chances = self._chances(answers[:, :, :-4].mean(axis=1))
         return People(stances, boxes, scores, own, nearest(self.poses.centres, own), chances)
 
@@ -108,9 +114,7 @@ class Recogniser:
         windows = [
             cut(passage.pyramids[at], each[None]) for at, each in zip(passage.present, passage.stances, strict=True)
         ]
-        halves = spread(
-            lambda rows: self.bases.describe(histograms(np.concatenate(windows[rows]))), slices(len(windows), 32)
-        )
+        halves = spread(lambda rows: self.bases.describe(np.concatenate(windows[rows])), slices(len(windows), 32))
         return np.concatenate([np.empty((0, len(self.bases.pose)), np.float32), *halves])
 
     def _chances(self, votes: Floats) -> Floats:

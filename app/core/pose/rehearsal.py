@@ -63,7 +63,7 @@ class Rehearsal:
         return moved(self.stances, amounts[:, [0, 1, 2, 2]] * SHAKE)
 
     def _pasted(self, stances: Floats, widenings: Floats, grounds: Floats) -> Floats:
-        regions = moved(surroundings(stances), np.outer(widenings, [0, 0, WIDENING, 0]))
+        regions = surroundings(stances, widenings=WIDENING * widenings)
         windows = self.take.tiles.luma(regions, HEIGHT, WIDTH)
         windows -= grounds
         windows *= self.take.masks.luma(regions, HEIGHT, WIDTH)

@@ -6,6 +6,7 @@ A few frames a second are searched. The path through their candidates that best 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.ndimage import median_filter, uniform_filter1d
@@ -15,12 +16,14 @@ from app.core.detection.boxes import centres, intersections, moves_between
 from app.core.detection.pyramid import Pyramid
 from app.core.parallel import shares, spread
 from app.core.pose.footage import Footage, interpolated
-from app.core.pose.locating import Locator
+from app.core.pose.locator import Locator
 from app.core.pose.window import stances_at
 from app.core.types import Floats, Indices
 
 _SEARCH_SECONDS = 0.16
 _CANDIDATES = 6
+# Small sizes take most of a search. While someone this tall stays in view, it starts at this share of their stature.
+_LARGE, _SHRINKAGE = 120, 0.6
 # Frames are held, shrunk, until there are this many or they fill this many bytes.
 _HELD_FRAMES, _HELD_BYTES = 256, 2**27
 # Costs are in log-odds. A sprinter covers this many statures a second, and moving that fast costs 1.
@@ -48,15 +51,18 @@ def follow(footage: Footage, locator: Locator, region: Floats | None = None, ins
     """Given the box of a `region`, only people who touch it count. To `insist` takes the best path however poor."""
     threshold = 1 - _SUREST if insist else locator.scoring.threshold
 
-    def search(pyramid: Pyramid) -> tuple[Floats, Floats]:
-        stances, scores = locator.find(pyramid, 0, _CANDIDATES)
+    def search(smallest: float | None, pyramid: Pyramid) -> tuple[Floats, Floats]:
+        stances, scores = locator.find(pyramid, 0, _CANDIDATES, smallest)
+        if smallest and not (scores >= threshold).any():
+            return search(None, pyramid)
         wanted = slice(None) if region is None else intersections(stances, region[None])[:, 0] > 0
         return stances[wanted], scores[wanted]
 
     step, rate, start, last = footage.span(_SEARCH_SECONDS), footage.rate or 1, 0, None
     for pyramids in _held(footage):
         keys = np.unique([*range(0, len(pyramids), step), len(pyramids) - 1])
-        candidates = spread(search, [pyramids[key] for key in keys])
+        smallest = None if last is None or last[3] < _LARGE else _SHRINKAGE * last[3]
+        candidates = spread(partial(search, smallest), [pyramids[key] for key in keys])
         path = best_path(candidates, step / rate, threshold, last)
         seen = np.isfinite(path[:, 0])
         present = np.flatnonzero(interpolated(np.arange(len(pyramids)), keys, seen[:, None] * 1.0) > 0.5)

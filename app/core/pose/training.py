@@ -8,7 +8,8 @@ import numpy as np
 
 from app.core.parallel import slices, spread
 from app.core.pose.bases import POSE_RANK, Bases
-from app.core.pose.locating import Locator, TemplateLocator
+from app.core.pose.locating import TemplateLocator
+from app.core.pose.locator import Locator
 from app.core.pose.material import Material, Take
 from app.core.pose.movement import Motion, moments, principal_axes
 from app.core.pose.primitives import Primitives, balanced, typical
@@ -29,6 +30,10 @@ PRIMITIVES, PAPER_PRIMITIVES = 1000, 200
 POSE_KERNEL, MOVEMENT_KERNEL = (0.8, 1e-5), (0.5, 1e-5)
 # A take as it is counts this much beside a copy, since its ground gives its label away.
 OWN_SAY = 0.5
+# A true box gives the action away, as it follows a raised arm. This many moves by the locator forget where it was.
+_ALIGNMENTS = 3
+# Fewer boxes than this would be learned by heart, so their ridge grows as the square of the shortfall.
+_ENOUGH_BOXES = 3000
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,7 @@ def train(material: Material, recipe: Recipe, report: Report = silent) -> Traini
     cast = _Cast(material, locator, recipe)
     report(0.4, "factorizing poses and backgrounds")
     clean = (_Cast(replace(material, takes=[*recipe.clean]), locator, recipe) if recipe.clean else cast).clean_poses()
-    bases = Bases.learn(clean, histograms(cast.grounds * np.float32(1 / 255)), recipe.rank, recipe.seed)
+    bases = Bases.learn(clean, histograms(cast.grounds * np.float32(1 / 255)), recipe.rank, recipe.seed, recipe.paper)
     locator = locator or RatioLocator.learn(bases, material.scenes, np.random.default_rng(recipe.seed))
     report(0.55, "learning pose primitives")
     descriptors, moves = zip(*cast.each(lambda one: _described(bases, *one.as_it_is())), strict=True)
@@ -76,7 +81,10 @@ class _Cast:
 
         def prepare(number: int) -> Rehearsal:
             take, rng = material.takes[number], np.random.default_rng([recipe.seed, number])
-            stances = take.stances if locator is None else locator.align([(take.tiles, take.stances)])
+            stances = take.stances
+            if locator:
+                for _ in range(_ALIGNMENTS):
+                    stances = locator.align([(take.tiles, stances)])
             if take.times is not None:
                 stances = steadied(stances, take.times)
             return Rehearsal(take, stances, self.grounds, rng)
@@ -115,7 +123,11 @@ class _Cast:
         targets = np.hstack([self._one_hot(labels), moves], dtype=np.float32)
         say = balanced(labels)
         say[: self._frames] *= OWN_SAY
-        return Primitives.soft(typical(points, PRIMITIVES, recipe.seed), points, targets, say / say.sum(), *POSE_KERNEL)
+        reach, ridges = POSE_KERNEL[0], np.full(targets.shape[1], POSE_KERNEL[1])
+        ridges[-moves.shape[1] :] *= max(_ENOUGH_BOXES / self._frames, 1) ** 2
+        return Primitives.soft(
+            typical(points, PRIMITIVES, recipe.seed), points, targets, say / say.sum(), reach, ridges
+        )
 
     def movements(self, bases: Bases, descriptors: Sequence[Floats]) -> Movements | None:
         """None unless there are several actions, and each has a clip."""
@@ -131,7 +143,7 @@ class _Cast:
         axes = principal_axes(np.concatenate(descriptors))
 
         def rehearse(number: int) -> Floats:
-            copies = (bases.describe(histograms(self.rehearsals[number].as_clip())) for _ in range(self._copies))
+            copies = (bases.describe(self.rehearsals[number].as_clip()) for _ in range(self._copies))
             motion = motions[number]
             return np.concatenate(
                 [moments(motion._replace(descriptors=each), axes) for each in (motion.descriptors, *copies)]
@@ -149,4 +161,4 @@ class _Cast:
 
 
 def _described(bases: Bases, windows: Floats, moves: Floats) -> tuple[Floats, Floats]:
-    return bases.describe(histograms(windows)), moves
+    return bases.describe(windows), moves

@@ -5,12 +5,14 @@ Unlike a tight box, it keeps its size while they bend or wave.
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from app.core.detection.boxes import around, centres
 from app.core.detection.pyramid import Pyramid
 from app.core.gradients import Gradients
+from app.core.pose.likeness import likeness
 from app.core.types import Floats
 
 # In pixels: every person is scaled to this stature, in a window with room for raised and spread arms.
@@ -21,6 +23,8 @@ STANCE_ASPECT = 0.375
 SMALLEST_STATURE = 46
 
 GRADIENTS = Gradients()
+# A likeness runs from 0 to 1 across the person's outline, and edges far weaker than that are clutter.
+_OUTLINE = replace(GRADIENTS, floor=0.3)
 SHAPE = GRADIENTS.bins, HEIGHT // GRADIENTS.cell, WIDTH // GRADIENTS.cell
 VALUES = math.prod(SHAPE)
 
@@ -34,9 +38,11 @@ def stances_of(boxes: Floats) -> Floats:
     return stances_at(centres(boxes), boxes[:, 3])
 
 
-def surroundings(stances: Floats, width: int = WIDTH, height: int = HEIGHT) -> Floats:
-    """The box about each stance that is this many pixels in size once its person is scaled."""
-    return around(centres(stances), stances[:, 3:] * np.array([width, height]) / STATURE)
+def surroundings(stances: Floats, width: int = WIDTH, height: int = HEIGHT, widenings: Floats | float = 0) -> Floats:
+    """The box about each stance that has this size once its person is scaled. `widenings` are logarithms."""
+    sides = stances[:, 3:] * np.array([width, height]) / STATURE
+    sides[:, 0] *= np.exp(widenings)
+    return around(centres(stances), sides)
 
 
 def cut(pyramid: Pyramid, stances: Floats) -> Floats:
@@ -47,3 +53,8 @@ def cut(pyramid: Pyramid, stances: Floats) -> Floats:
 def histograms(windows: Floats) -> Floats:
     """Windows of pixels as rows (n, VALUES)."""
     return GRADIENTS(windows).reshape(-1, VALUES)
+
+
+def outlines(windows: Floats) -> Floats:
+    """The same for windows that hold a person, with the edges of the ground's own making faded."""
+    return _OUTLINE(likeness(windows, STATURE)).reshape(-1, VALUES)

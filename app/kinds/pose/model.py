@@ -18,7 +18,7 @@ from app.core.neighbours import Index
 from app.core.pose.bases import POSE_RANK
 from app.core.pose.crops import CropJudge, framed
 from app.core.pose.material import PERSON
-from app.core.pose.recogniser import People, Recogniser
+from app.core.pose.recogniser import VIEWS, People, Recogniser
 from app.core.pose.window import HEIGHT, SMALLEST_STATURE, STANCE_ASPECT, STATURE, WIDTH, histograms, surroundings
 from app.core.types import Floats
 from app.errors import InputError
@@ -141,7 +141,7 @@ class PoseKind(Kind[PoseSpec, PoseState]):
 
         def answer(item: Item, frame: int, pyramid: Pyramid) -> Result:
             floor, limit = (0, max(options.limit, _RANKED)) if is_annotated(item) else (threshold, options.limit)
-            people = self.recogniser.people(pyramid, floor, limit, smallest)
+            people = self.recogniser.people(pyramid, floor, limit, smallest, VIEWS[:1])
             found = Detections(people.boxes, people.scores, np.full(len(people.boxes), PERSON, object))
             return as_result(item, frame, found, threshold, options.limit)
 
@@ -196,7 +196,7 @@ class PoseKind(Kind[PoseSpec, PoseState]):
         def answer(item: Item, frame: int, pyramid: Pyramid) -> Result:
             if item.index not in keys:
                 keys[item.index] = np.array([fitting.fingerprint(data, item)], np.uint64)
-            descriptor = self.recogniser.bases.describe(histograms(self.recogniser.main_window(pyramid)[1]))
+            descriptor = self.recogniser.bases.describe(self.recogniser.main_window(pyramid)[1])
             (rows,), (distances,) = self._index.nearest(descriptor, options.limit, keys[item.index])
             matches = [
                 {"index": index, "name": names[owner], **({"frame": at} if at >= 0 else {}), "distance": distance}

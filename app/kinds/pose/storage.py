@@ -10,7 +10,8 @@ from app.core.detection.verifier import Verifier
 from app.core.pose import inspector
 from app.core.pose.bases import Bases
 from app.core.pose.crops import CropJudge
-from app.core.pose.locating import Locator, Scoring, TemplateLocator
+from app.core.pose.locating import TemplateLocator
+from app.core.pose.locator import Locator, Scoring
 from app.core.pose.material import PERSON
 from app.core.pose.movement import moment_width
 from app.core.pose.primitives import Primitives
@@ -53,14 +54,15 @@ def read_recogniser(arrays: Mapping[str, Array], expect: Expect, actions: int, p
         points, reach = _filled(expect, centres, width), float(expect(f"{prefix}_width", np.float64, 1)[0])
         return Primitives(points, max(reach, 0), expect(f"{prefix}_weights", np.float32, len(points), answers))
 
-    bases = Bases(*(_filled(expect, name, VALUES, MOST_RANK) for name in ("pose_basis", "background_basis")))
+    pose, background = (_filled(expect, name, VALUES, MOST_RANK) for name in ("pose_basis", "background_basis"))
+    bases = Bases(pose, background, paper)
     scoring = Scoring(*expect("_scoring", np.float64, 3).clip([0, -np.inf, 0.01], [np.inf, np.inf, 0.99]).tolist())
     locator: Locator
     if paper:
         locator = RatioLocator(bases, max(float(expect("_stature", np.float64, 1)[0]), SHORTEST_BOX), scoring)
     else:
-        axes = expect("_inspector_axes", np.float32, inspector.VALUES, None)
-        close_look = inspector.Inspector(axes, primitives("_inspector", "_inspector", axes.shape[1], 4))
+        axes = expect("_inspector_axes", np.float32, 2, inspector.VALUES, None)
+        close_look = inspector.Inspector(axes, primitives("_inspector", "_inspector", 2 * axes.shape[2], 4))
         pixels, share = expect("_small", np.float64, 2).clip(1e-6).tolist()
         detector = storage.from_arrays(arrays, [PERSON], _DETECTOR)
         locator = TemplateLocator(detector, close_look, (pixels, share), scoring)

@@ -25,12 +25,12 @@ def test_the_ratio_is_the_published_one_with_the_pose_on_top():
 def test_descriptors_lie_as_far_apart_as_the_people_they_stand_for():
     people = BASES.split(BASES.encode(ROWS))[0]
     people /= np.linalg.norm(people, axis=1, keepdims=True)
-    descriptors = BASES.describe(ROWS)
+    descriptors = BASES.descriptors(BASES.encode(ROWS))
     np.testing.assert_allclose(cdist(descriptors, descriptors), cdist(people, people), atol=1e-5)
     np.testing.assert_allclose(BASES.poses_of(descriptors), people, atol=1e-5)
 
 
 def test_a_blank_window_has_no_pose_and_a_ratio_of_zero():
     blank = np.zeros((1, 40), np.float32)
-    assert not BASES.describe(blank).any()
+    assert not BASES.descriptors(BASES.encode(blank)).any()
     assert BASES.ratios_of(blank) == pytest.approx([0])

@@ -23,3 +23,12 @@ def test_hard_primitives_answer_with_each_labels_histogram():
 
 def test_a_rare_label_has_as_much_say_as_a_common_one():
     np.testing.assert_allclose(balanced(np.array([0, 0, 0, 2])), [1 / 6, 1 / 6, 1 / 6, 1 / 2])
+
+
+def test_each_target_may_have_a_ridge_of_its_own():
+    rng = np.random.default_rng(0)
+    points, targets, say = rng.random((60, 3), np.float32), rng.random((60, 2), np.float32), np.full(60, 1 / 60)
+    both = Primitives.soft(points[:9], points, targets, say, 1, np.array([1e-4, 1]))
+    for column, ridge in enumerate((1e-4, 1)):
+        alone = Primitives.soft(points[:9], points, targets, say, 1, ridge)
+        np.testing.assert_allclose(both(points)[:, column], alone(points)[:, column], atol=1e-4)

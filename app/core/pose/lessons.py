@@ -1,0 +1,81 @@
+"""The windows from which the inspector learns: some near people, and some that the template proposes."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from app.core.detection.boxes import moved, moves_between, overlaps
+from app.core.detection.pyramid import Pyramid
+from app.core.parallel import spread
+from app.core.pose.inspector import REACH, close_ups, features
+from app.core.pose.material import Material, Take, searchable, stacked, stacked_stances
+from app.core.pose.window import HEIGHT, WIDTH
+from app.core.types import Array, Floats, Indices
+
+# So many windows near people and so many proposals, at most so many from one source.
+NEAR_PEOPLE, PROPOSED, _MOST_EACH = 8000, 7000, 400
+# One scene in so many is searched so much closer, for the limbs and specks that a large photo shows as large.
+_CLOSE_UPS, _CLOSE_UP_ZOOM = 5, 2.5
+# A fit rises from 0 to 1 between these overlaps with the true stance. Below the last, no move is learned.
+_OVERLAPS, _GUIDED = (0.4, 0.8), 0.35
+# The shares of people that are put before another ground, and of windows in which light and dark change places.
+_PASTED, _INVERTED = 0.5, 0.15
+# People are made this much broader or slimmer, as a logarithm.
+_WIDENING = 0.15
+
+Propose = Callable[[Pyramid, float, int], Floats]
+"""From an image, a smallest stature and a count to stances."""
+
+
+class Lessons(NamedTuple):
+    """Rows of features, and for each its fit and its move (across, down, growth)."""
+
+    rows: Floats
+    answers: Floats
+
+
+def lessons(material: Material, propose: Propose, share: float, seed: int) -> tuple[Lessons, Indices]:
+    """This share of the usual lessons, and the source of each: the takes count first, and then the scenes."""
+    takes, scenes, grounds = material.takes, material.scenes, np.stack(material.grounds)
+
+    def near(number: int) -> Lessons:
+        rng = np.random.default_rng([seed, number])
+        count = int(share * NEAR_PEOPLE / len(takes) + rng.random())
+        return _near_person(takes[number], min(count, _MOST_EACH), grounds, rng)
+
+    def proposed(number: int) -> Lessons:
+        (pyramid, smallest), people = searchable(scenes[number]), scenes[number].boxes
+        count = min(math.ceil(share * PROPOSED / len(scenes)), _MOST_EACH)
+        stances = propose(pyramid, smallest / (1 if number % _CLOSE_UPS else _CLOSE_UP_ZOOM), count)
+        nowhere = moved(stances, np.array([[2, 2, 0, 0]]))
+        true = people[overlaps(stances, people).argmax(axis=1)] if len(people) else nowhere
+        return _taught(close_ups(pyramid, stances), stances, true, np.random.default_rng([seed, number]))
+
+    parts = [*spread(near, range(len(takes))), *spread(proposed, range(len(scenes)))]
+    sources = np.repeat(np.arange(len(parts)), [len(part.rows) for part in parts])
+    return Lessons(*map(np.concatenate, zip(*parts, strict=True))), sources
+
+
+def _near_person(take: Take, count: int, grounds: Array, rng: np.random.Generator) -> Lessons:
+    true = take.stances[rng.integers(len(take), size=count)]
+    stances = moved(true, (rng.uniform(-1, 1, (count, 3)) * rng.random((count, 1)) ** 0.7)[:, [0, 1, 2, 2]] * REACH)
+    widenings = rng.uniform(-_WIDENING, _WIDENING, count)
+    windows, pasted = close_ups(take.tiles, stances, widenings), np.flatnonzero(rng.random(count) < _PASTED)
+    if len(pasted):
+        places = stacked_stances(len(pasted), WIDTH, HEIGHT)
+        behind = close_ups(stacked(grounds[rng.integers(len(grounds), size=len(pasted))]), places)
+        windows[pasted] = behind + close_ups(take.masks, stances[pasted], widenings[pasted]) * (
+            windows[pasted] - behind
+        )
+    return _taught(windows, stances, true, rng)
+
+
+def _taught(windows: Floats, stances: Floats, true: Floats, rng: np.random.Generator) -> Lessons:
+    common = np.diagonal(overlaps(stances, true))
+    moves = moves_between(stances, true)[:, [0, 1, 3]] * (common > _GUIDED)[:, None]
+    mirrored, inverted = rng.random(len(windows)) < 0.5, rng.random(len(windows)) < _INVERTED
+    windows[mirrored], moves[mirrored, 0] = windows[mirrored, :, ::-1], -moves[mirrored, 0]
+    windows[inverted] = 1 - windows[inverted]
+    return Lessons(features(windows), np.column_stack([np.interp(common, _OVERLAPS, (0, 1)), moves]).astype(np.float32))

@@ -1,16 +1,12 @@
-"""Parts and intrinsic dimension, against known answers.
-
-The planted sets come from `tools/planted.py`, in the folder that holds the data folder. The dimension's peer needs
-scikit-dimension and pandas.
-"""
+"""Parts and intrinsic dimension, against known answers. The dimension's peer needs scikit-dimension and pandas."""
 
 import itertools
-import runpy
 import statistics
 
 import av
 import numpy as np
 
+from benchmarks.drawn_parts import KINDS, stack
 from benchmarks.harness import SEEDS, Row, comparison, median_of, npy, timed
 
 # Far from the seeds that the constants were chosen on.
@@ -49,14 +45,13 @@ def mask_of(bench, dataset, **spec):
 
 def planted_sets(bench, count):
     """For each kind that is wanted, its name and its (parts, frames, truth): 3 to 8 parts, 48 to 96 pixels a side."""
-    tool = runpy.run_path(str(bench.data.parent / "tools" / "planted.py"))
 
     def sets(options, first):
         for number in range(count):
             parts, size = 3 + number % 6, (48, 64, 96, 56, 80)[(number + first) % 5]
-            yield parts, *tool["planted"](parts=parts, size=size, seed=FRESH + 100 * first + number, **options)
+            yield parts, *stack(parts, size, FRESH + 100 * first + number, **options)
 
-    kinds = enumerate(tool["KINDS"].items())
+    kinds = enumerate(KINDS.items())
     return ((name, sets(options, first)) for first, (name, options) in kinds if bench.wants(f"[{name}]"))
 
 

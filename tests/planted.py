@@ -1,31 +1,19 @@
 """Small sets whose parts are known."""
 
 import numpy as np
-from scipy import ndimage
+
+from benchmarks.drawn_parts import clip
 
 JOINTS = ["pelvis", "chest", "head"] + [
     f"{side}_{joint}" for side in "lr" for joint in ("hip", "knee", "foot", "shoulder", "elbow", "hand")
 ]
 
 
-def tiles(down=2, across=2, side=32, margin=5, frames=150, patterns=0, noise=0.02, shake=0.0, light=0.0, seed=0):
-    """Frames (n, side, side) and their mask. Each tile brightens or, with `patterns`, mixes that many of its own."""
-    rng = np.random.default_rng(seed)
+def tiles(down=2, across=2, side=32, margin=5, frames=150, seed=0, **options):
+    """Frames (n, side, side) of a grid of parts, and their mask."""
     places = np.arange(side - 2 * margin)
     truth = np.pad(1 + places[:, None] * down // len(places) * across + places * across // len(places), margin)
-
-    def texture():
-        smooth = ndimage.gaussian_filter(rng.normal(size=(side, side)), 1.5)
-        return smooth / smooth.std()
-
-    images = np.tile(0.5 + 0.07 * texture(), (frames, 1, 1))
-    for part in range(1, down * across + 1):
-        for pattern in [texture() / np.sqrt(patterns) for _ in range(patterns)] or [1.0]:
-            images += 0.08 * rng.normal(size=(frames, 1, 1)) * pattern * (truth == part)
-    if shake:
-        images = np.array([ndimage.shift(each, rng.normal(0, shake, 2), order=1, mode="reflect") for each in images])
-    images *= 1 + light * rng.normal(size=(frames, 1, 1))
-    return (images + noise * rng.normal(size=images.shape)).astype(np.float32), truth
+    return clip(truth, np.random.default_rng(seed), frames, **options), truth
 
 
 def walker(swings, heading=0.0, size=1.0):

@@ -204,25 +204,35 @@ def _tree_edges(neighbours: Indices, lengths: Floats, members: Indices) -> Float
                     reach[a], group[a], changed = reach[b] + length, group[b], True
                 elif reach[a] + length < reach[b]:
                     reach[b], group[b], changed = reach[a] + length, group[a], True
-    edges, count, before = np.empty(len(members)), 0, -1
+    # A link joins two cells. Each round drops those that have come to lie within one tree.
+    starts, ends, spans = np.empty(n * k, np.int64), np.empty(n * k, np.int64), np.empty(n * k)
+    links = 0
+    for a in range(n):
+        for j in range(k):
+            b = neighbours[a, j]
+            starts[links], ends[links], spans[links] = group[a], group[b], reach[a] + lengths[a, j] + reach[b]
+            links += group[a] != group[b] and spans[links] < np.inf
+    edges, count = np.empty(len(members)), 0
     shortest, partner = np.empty(n), np.zeros(n, np.int64)
-    while count > before:
-        before = count
-        for a in range(n):
-            group[a], shortest[a] = _root(group, a), np.inf
-        for a in range(n):
-            for j in range(k):
-                b = neighbours[a, j]
-                here, there, length = group[a], group[b], reach[a] + lengths[a, j] + reach[b]
-                if here != there and length < shortest[here]:
-                    shortest[here], partner[here] = length, there
-                if here != there and length < shortest[there]:
-                    shortest[there], partner[there] = length, here
-        for a in range(n):
+    while links:
+        shortest.fill(np.inf)
+        for link in range(links):
+            here, there, span = starts[link], ends[link], spans[link]
+            if span < shortest[here]:
+                shortest[here], partner[here] = span, there
+            if span < shortest[there]:
+                shortest[there], partner[there] = span, here
+        for a in members:
             here, there = _root(group, a), _root(group, partner[a])
             if shortest[a] < np.inf and here != there:
                 group[here], edges[count] = there, shortest[a]
                 count += 1
+        for a in members:
+            group[a] = _root(group, a)
+        before, links = links, 0
+        for link in range(before):
+            starts[links], ends[links], spans[links] = group[starts[link]], group[ends[link]], spans[link]
+            links += starts[links] != ends[links]
     return edges[:count]
 
 

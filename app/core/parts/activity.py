@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from app.core.dimension import signal_rank
-from app.core.parts.affinity import energy
+from app.core.parts.affinity import energy, unit
 from app.core.parts.frames import Frames
 from app.core.samples import Samples
 from app.core.sketch import sketch
@@ -37,11 +37,12 @@ _TRUSTED = 10
 
 @dataclass(frozen=True)
 class Activity:
-    """Each pixel's `loadings` (p, r) on the r time courses that stand above noise, and whether it is `moving` (h, w).
+    """Each pixel's `loadings` (p, r) on the time `courses` (n, r) above noise, and whether it is `moving` (h, w).
 
     `own` is what is left of them without light and shake. `noise` (p,) is the energy that noise would give either.
     """
 
+    courses: Floats
     loadings: Floats
     own: Floats
     noise: Floats
@@ -78,7 +79,8 @@ def measure(frames: Frames, directions: int, step: float) -> Activity | None:
     own = np.zeros_like(loadings)
     own[varies] = _steadied(loadings[varies], _nuisances(frames)[varies], noise[varies], n)
     moving = _moving((energy(own) / noise).reshape(frames.shape)) & varies.reshape(frames.shape)
-    return Activity(loadings, own, noise, moving) if moving.any() else None
+    courses = unit(found.scores[:, :rank].T).T
+    return Activity(courses, loadings, own, noise, moving) if moving.any() else None
 
 
 def _nuisances(frames: Frames) -> Floats:

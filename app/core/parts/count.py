@@ -24,15 +24,16 @@ class Count:
 
 
 def count_parts(given: int | None, dimension: float, floor: int, most: int, walk: Walk | None = None) -> Count:
-    """The walk's clearest gap if it is clear; else the dimension, but no less than `floor`.
+    """The last of the walk's clear gaps, if it has one; else the dimension, but no less than `floor`.
 
-    A part may have several dimensions, so the paper's choice of the dimension comes second.
+    Two parts that are linked by chance open an earlier gap too, which may be wider. A part may have several dimensions,
+    so the paper's choice of the dimension comes second.
     """
     most = min(most, MOST_COUNTED)
     clearest, gap = None, None
     if walk:
         counts = range(2, min(most, len(walk.values)) + 1) if any(walk.values[1:2] > _ALL_AS_ONE) else []
-        clearest = max(counts, key=lambda count: walk.gap(count)[0], default=1)
+        clearest = max(counts, key=lambda count: (min(walk.gap(count)[0], CLEAR_GAP), count), default=1)
         gap = walk.gap(clearest)[0]
     if given:
         return Count(given, "given", dimension, clearest, gap)

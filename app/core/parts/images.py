@@ -67,10 +67,11 @@ def _by_affinity(frames: Frames, activity: Activity, estimate: float, request: R
 
 
 def _as_published(frames: Frames, activity: Activity, estimate: float, request: Request) -> Partition:
-    """On the frames themselves the still image would fill every basis, so it is taken away first."""
+    """Frames are normalised as by default, or the still image, the light and noise would fill every basis."""
     count = count_parts(request.parts, estimate, _PAPER_FLOOR, int(activity.moving.sum()))
     request.report(0.4, "factorizing")
-    changes = np.abs(frames.matrix - np.median(frames.matrix, axis=0))
+    steady = activity.courses @ activity.own.T
+    changes = np.abs(steady - np.median(steady, axis=0))
     starts = [each.reshape(-1, *frames.shape) for each in paper_bases(changes, count.value, frames.shape, request.seed)]
     request.report(0.9, "growing regions")
     return partition([eroded_mask(bases, activity.moving) for bases in starts], starts[0], count)

@@ -62,8 +62,14 @@ def learn(samples: Samples, owners: Indices, mean: Floats, modes: int | None) ->
     """Without `modes`, each part takes as many as it needs."""
     rows = _teachers(samples)
     members = [np.flatnonzero(owners == part) for part in range(1, int(owners.max()) + 1)]
-    blocks = rows.standardized(mean).map(lambda _, block: [block.take(each, axis=1) for each in members], samples.dtype)
-    found = spread(lambda pieces: _modes(np.concatenate(pieces), modes), zip(*blocks, strict=True))
+    centred = [np.empty((len(rows), len(columns)), samples.dtype) for columns in members]
+
+    def deal(some: slice, block: Floats) -> None:
+        for columns, own in zip(members, centred, strict=True):
+            block.take(columns, axis=1, out=own[some], mode="clip")  # The default mode copies through a buffer.
+
+    rows.standardized(mean).map(deal, samples.dtype)
+    found = spread(lambda own: _modes(own, modes), centred)
     packed = np.zeros((max(map(len, found)), len(owners)), samples.dtype)
     for columns, each in zip(members, found, strict=True):
         packed[: len(each), columns] = each
@@ -71,7 +77,7 @@ def learn(samples: Samples, owners: Indices, mean: Floats, modes: int | None) ->
 
 
 def _modes(centred: Floats, count: int | None) -> Floats:
-    centred /= np.abs(centred).max() or 1
+    centred /= max(centred.max(), -centred.min()) or 1
     found = sketch(Samples.of(centred), (count or _MOST_MODES) + _SPARE, power_steps=2, dtype=centred.dtype)
     if not count:
         enough = int(np.searchsorted(np.cumsum(found.values**2), _ENOUGH * found.energies.sum())) + 1

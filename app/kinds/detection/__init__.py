@@ -1,4 +1,4 @@
-"""What the kinds that find things share: the `detect` query, its scoring, and training scenes."""
+"""What the kinds that find things share: the `detect` query and its scoring."""
 
 from app.kinds.detection.query import DETECT, Detection, DetectOptions, answer_frames, as_result, listed
 from app.kinds.detection.scoring import Tally, held_out, is_annotated, score_detections

@@ -1,29 +1,23 @@
-"""The `detector` kind: objects from a few boxes, by separable tensor templates."""
+"""A detector's fit, queries and figures."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 from PIL import Image
-from pydantic import Field
 
 from app.collection import BACKGROUND, Collection, Item
 from app.collection.joined import listing
 from app.core.detection.detector import Detector
-from app.core.detection.evaluation import Curve
-from app.core.detection.lesson import Recipe
 from app.core.detection.pyramid import Pyramid
-from app.core.detection.scan import response_map
-from app.core.detection.scene import Scene
 from app.core.detection.storage import from_arrays, to_arrays
-from app.core.detection.template import Estimator
-from app.core.detection.training import Training, train
-from app.core.types import Array, within
+from app.core.detection.training import train
+from app.core.types import within
 from app.errors import InputError
 from app.figures import detection as drawing
 from app.figures.images import to_image
-from app.kinds.base import Kind, Spec, State, Work, answers, figure, pictures, scores
+from app.kinds.base import Kind, Work, answers, figure, pictures, scores
 from app.kinds.detection import (
     DETECT,
     Detection,
@@ -33,41 +27,17 @@ from app.kinds.detection import (
     as_result,
     held_out,
     is_annotated,
-    listed,
     score_detections,
 )
-from app.kinds.detection.scenes import Material
+from app.kinds.detector.record import curve_points, example_of, summarize
+from app.kinds.detector.scenes import Material
+from app.kinds.detector.schema import DetectorSpec, DetectorState
 from app.kinds.queries import CLASSIFY, Options, Result, score_labels
 
 # AP counts at least this many detections in each image, whatever the threshold.
 RANKED = 100
-# The longer side of the photo that a model keeps for its figures, and of that photo's response maps.
-EXAMPLE_SIDE, RESPONSE_SIDE = 640, 160
-CURVE_POINTS = 200
 # Beyond this, finding small objects would enlarge an image past all detail, and take minutes.
 MOST_ENLARGEMENT = 4
-
-
-class DetectorSpec(Spec):
-    """Find objects. Learns from photos with boxes, or from folders of patches beside a folder `background`."""
-
-    kind: Literal["detector"]
-    labels: list[str] | None = Field(None, min_length=1, description="The labels to learn. Default: all.")
-    estimator: Estimator = Field("rls", description="Ordinary, regularised or kernel least squares.")
-    stages: Literal[1, 2, "auto"] = Field(
-        "auto", description="2 aligns and verifies each candidate. By default, held-out images decide for each label."
-    )
-    rank: Annotated[int, Field(ge=1, le=32)] | Literal["auto"] = Field(
-        "auto", description="The separable terms of each template."
-    )
-
-
-class DetectorState(State):
-    labels: list[str] = Field(min_length=1)
-    curves_from: str
-    """The images that the precision-recall curves were measured on."""
-    example: list[Detection]
-    """What was found in the photo `_example`, in its pixels."""
 
 
 class DetectorKind(Kind[DetectorSpec, DetectorState]):
@@ -85,10 +55,8 @@ class DetectorKind(Kind[DetectorSpec, DetectorState]):
         labels = material.labels(spec.labels)
         material.warn()
         scenes = material.scenes(labels)
-        stages, rank = None if spec.stages == "auto" else spec.stages, None if spec.rank == "auto" else spec.rank
-        recipe = Recipe(spec.method == "paper", spec.estimator, stages, rank, seed=spec.seed)
-        training = train(scenes, labels, recipe, within(work.report, 0, 0.9))
-        detector, summary = training.detector, _summary(training, material)
+        training = train(scenes, labels, spec.recipe(), within(work.report, 0, 0.9))
+        detector, summary = training.detector, summarize(training, material)
         if unproven := [label for label in labels if not training.outcomes[label].cross_validated]:
             work.data.warn(f"No image of {listing(unproven)} could be held out, so scores may run high. Add photos.")
         if training.scenes_used < len(scenes):
@@ -97,7 +65,7 @@ class DetectorKind(Kind[DetectorSpec, DetectorState]):
             if len(chosen := {each[field] for each in summary["labels"].values()}) == 1:
                 spec = spec.model_copy(update={field: chosen.pop()})
 
-        pictured, example = _example(detector, scenes)
+        pictured, example = example_of(detector, scenes)
         state = DetectorState(labels=labels, curves_from="training images, held out in turn", example=example)
         model = cls(spec, state, to_arrays(detector) | pictured, summary)
         curves = {label: outcome.trial.curve for label, outcome in training.outcomes.items()}
@@ -113,7 +81,7 @@ class DetectorKind(Kind[DetectorSpec, DetectorState]):
             if scored:
                 summary["held_out"][split] = scored
         points = {
-            f"_curve_{labels.index(label)}": _points(curve, detector.threshold) for label, curve in curves.items()
+            f"_curve_{labels.index(label)}": curve_points(curve, detector.threshold) for label, curve in curves.items()
         }
         return cls(spec, state, model.arrays | points, summary)
 
@@ -219,39 +187,3 @@ class DetectorKind(Kind[DetectorSpec, DetectorState]):
             drawing.Mark(each["box"], f"{each['label']} {each['score']:.2f}", numbers.get(each["label"], 0))
             for each in detections
         ]
-
-
-def _summary(training: Training, material: Material) -> dict[str, Any]:
-    labels = {}
-    for label, (finder, trial, cross_validated, mirrored) in training.outcomes.items():
-        window = finder.layout.window
-        labels[label] = {
-            "examples": material.counts[label],
-            "window": [cells * window.channels.cell for cells in window.inner],
-            "min_size": round(finder.layout.smallest, 1),
-            "mirrored": mirrored,
-            "rank": len(finder.template.factors[0]),
-            "stages": 2 if finder.second else 1,
-            "cross_validated_average_precision": trial.curve.average_precision if cross_validated else None,
-        }
-    return {"threshold": training.detector.threshold, "images": training.scenes_used, "labels": labels, "held_out": {}}
-
-
-def _example(detector: Detector, scenes: Sequence[Scene]) -> tuple[dict[str, Array], list[Detection]]:
-    """The training image with the most labels, its response maps, and what is found in it."""
-    scene = max(scenes, key=lambda scene: len(detector.finders.keys() & scene.labels))
-    pixels = scene.load(scene.size)
-    pyramid, photo = Pyramid(pixels, scene.size), to_image(pixels).convert("RGB")
-    photo.thumbnail((EXAMPLE_SIDE, EXAMPLE_SIDE))
-    width, height = (max(1, side * RESPONSE_SIDE // max(scene.size)) for side in scene.size)
-    maps = [response_map(pyramid, each.search(scene.size, 0), height, width) for each in detector.finders.values()]
-    found = detector.detect(pyramid)
-    arrays = {"_example": np.asarray(photo), "_responses": np.maximum(maps, -1, dtype=np.float32)}
-    return arrays, listed(found._replace(boxes=found.boxes * photo.width / scene.size[0]))
-
-
-def _points(curve: Curve, threshold: float) -> Array:
-    """Scores, precision and recall (3, n), down to the threshold and to the last object found."""
-    wanted = np.flatnonzero((curve.scores >= threshold) | (np.diff(curve.recall, prepend=0) > 0))
-    kept = wanted[np.linspace(0, len(wanted) - 1, min(len(wanted), CURVE_POINTS)).astype(int)]
-    return np.array([curve.scores[kept], curve.precision[kept], curve.recall[kept]], np.float32)

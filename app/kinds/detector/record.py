@@ -1,0 +1,60 @@
+"""What a fit tells of itself: its summary, and the arrays that its figures are drawn from."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from app.core.detection.detector import Detector
+from app.core.detection.evaluation import Curve
+from app.core.detection.pyramid import Pyramid
+from app.core.detection.scan import response_map
+from app.core.detection.scene import Scene, shrunk
+from app.core.detection.training import Training
+from app.core.types import Array
+from app.figures.images import to_image
+from app.kinds.detection import (
+    Detection,
+    listed,
+)
+from app.kinds.detector.scenes import Material
+
+# The longer side of the photo that a model keeps for its figures, and of that photo's response maps.
+EXAMPLE_SIDE, RESPONSE_SIDE = 640, 160
+CURVE_POINTS = 200
+
+
+def summarize(training: Training, material: Material) -> dict[str, Any]:
+    labels = {}
+    for label, (finder, trial, cross_validated, mirrored) in training.outcomes.items():
+        window = finder.layout.window
+        labels[label] = {
+            "examples": material.counts[label],
+            "window": [cells * window.channels.cell for cells in window.inner],
+            "min_size": round(finder.layout.smallest, 1),
+            "mirrored": mirrored,
+            "rank": len(finder.template.factors[0]),
+            "stages": 2 if finder.second else 1,
+            "cross_validated_average_precision": trial.curve.average_precision if cross_validated else None,
+        }
+    return {"threshold": training.detector.threshold, "images": training.scenes_used, "labels": labels, "held_out": {}}
+
+
+def example_of(detector: Detector, scenes: Sequence[Scene]) -> tuple[dict[str, Array], list[Detection]]:
+    """The training image with the most labels, its response maps, and what is found in it."""
+    scene = max(scenes, key=lambda scene: len(detector.finders.keys() & scene.labels))
+    pixels = scene.load(max(detector.enough(scene.size), shrunk(scene.size, EXAMPLE_SIDE / max(scene.size))))
+    pyramid, photo = Pyramid(pixels, scene.size), to_image(pixels).convert("RGB")
+    photo.thumbnail((EXAMPLE_SIDE, EXAMPLE_SIDE))
+    width, height = (max(1, side * RESPONSE_SIDE // max(scene.size)) for side in scene.size)
+    maps = [response_map(pyramid, each.search(scene.size, 0), height, width) for each in detector.finders.values()]
+    found = detector.detect(pyramid)
+    arrays = {"_example": np.asarray(photo), "_responses": np.maximum(maps, -1, dtype=np.float32)}
+    return arrays, listed(found._replace(boxes=found.boxes * photo.width / scene.size[0]))
+
+
+def curve_points(curve: Curve, threshold: float) -> Array:
+    """Scores, precision and recall (3, n), down to the threshold and to the last object found."""
+    wanted = np.flatnonzero((curve.scores >= threshold) | (np.diff(curve.recall, prepend=0) > 0))
+    kept = wanted[np.linspace(0, len(wanted) - 1, min(len(wanted), CURVE_POINTS)).astype(int)]
+    return np.array([curve.scores[kept], curve.precision[kept], curve.recall[kept]], np.float32)

@@ -40,14 +40,17 @@ def sparse(bench: Bench):
 
 @comparison("nmf-encode")
 def encode(bench: Bench):
-    """A fitted model's encoder against SPAMS's non-negative lasso without a penalty. Both run in this process, on every
-    core, from float64 rows in memory. Medians of nine calls; the errors are those of the first 200 rows."""
+    """A new encoder against SPAMS's non-negative lasso without a penalty. Both run in this process, on every core,
+    from the same rows in memory. Medians of nine calls; the errors are those of the first 200 rows."""
     for title, rank, array, dataset in sets.uploaded(bench, MAIN_CASES):
-        model = bench.client.run(kind="nmf", dataset=dataset, rank=rank)["model"]
-        yield against_spams(title, sets.as_rows(array).astype(float), bench.array(model, "components").astype(float))
+        components = bench.array(bench.client.run(kind="nmf", dataset=dataset, rank=rank)["model"], "components")
+        rows = sets.as_rows(array)
+        exact = np.array([scipy.optimize.nnls(components.T, row)[0] for row in rows[:200]])
+        for dtype in ("float32", "float64"):
+            yield against_spams(f"{title}, {dtype}", rows.astype(dtype), components.astype(dtype), exact)
 
 
-def against_spams(title: str, rows: np.ndarray, components: np.ndarray) -> Row:
+def against_spams(title: str, rows: np.ndarray, components: np.ndarray, exact: np.ndarray) -> Row:
     import spams
 
     with threadpool_limits(1, "blas"):
@@ -55,6 +58,5 @@ def against_spams(title: str, rows: np.ndarray, components: np.ndarray) -> Row:
     theirs, (lasso, *_) = median_of(
         lambda _: spams.lasso(rows.T, D=components.T, lambda1=0, pos=True, numThreads=cores()), range(9)
     )
-    exact = np.array([scipy.optimize.nnls(components.T, row)[0] for row in rows[:200]])
-    errors = (np.abs(found[:200] - exact).max() for found in (codes.coefficients, lasso.T.toarray()))
+    errors = (np.abs(found[: len(exact)] - exact).max() for found in (codes.coefficients, lasso.T.toarray()))
     return Row(title, ours, theirs, *errors, "largest difference from SciPy's nnls")

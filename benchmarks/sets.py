@@ -54,6 +54,11 @@ def tiles(data: Path, pattern: str, side: int, count: int) -> np.ndarray:
     return whole[:: len(whole) // count][:count]
 
 
+def patches(data: Path, count: int) -> np.ndarray:
+    """A matrix of 4×4 tiles of road scenes."""
+    return as_rows(tiles(data, "signs/*/*.jpg", 4, count))
+
+
 def talkers(data: Path) -> np.ndarray:
     """The 525 grey frames of GRID's clips, at 144×180."""
     frames = []
@@ -95,7 +100,8 @@ NAMED = {
     "cars": cars,
     "cells": partial(tiles, pattern="bccd/*/*.jpg", side=24, count=8000),
     "talkers": talkers,
-    "road patches": lambda data: as_rows(tiles(data, "signs/*/*.jpg", 4, 40_000)),
+    "40,000 patches": partial(patches, count=40_000),
+    "400,000 patches": partial(patches, count=400_000),
 }
 
 

@@ -53,7 +53,8 @@ _F, _KEYS = numba.float32, const(numba.uint64[::1])
 
 @kernel((const(_F[:, :, ::1]), _KEYS, const(_F[:, ::1]), _KEYS, numba.int64[:, ::1], _F[:, ::1]))
 def _scan(tiles: Floats, keys: Array, queries: Floats, own: Array, rows: Indices, squares: Floats) -> None:
-    last = rows.shape[1] - 1
+    # Unsigned places spare each access a test for counting from the end.
+    last, one = np.uint64(rows.shape[1] - 1), np.uint64(1)
     sums = np.empty(_TILE, np.float32)
     for tile in range(len(tiles)):
         for query in range(len(queries)):
@@ -77,9 +78,14 @@ def _scan(tiles: Floats, keys: Array, queries: Floats, own: Array, rows: Indices
                 if not near:
                     break
             for lane in range(_TILE if near else 0):
-                if sums[lane] < squares[query, last] and keys[tile * _TILE + lane] != own[query]:
+                square = sums[lane]
+                if square < reach and keys[tile * _TILE + lane] != own[query]:
                     place = last
-                    while place and squares[query, place - 1] > sums[lane]:
-                        squares[query, place], rows[query, place] = squares[query, place - 1], rows[query, place - 1]
-                        place -= 1
-                    squares[query, place], rows[query, place] = sums[lane], tile * _TILE + lane
+                    while place and squares[query, place - one] > square:
+                        squares[query, place], rows[query, place] = (
+                            squares[query, place - one],
+                            rows[query, place - one],
+                        )
+                        place -= one
+                    squares[query, place], rows[query, place] = square, tile * _TILE + lane
+                    reach = squares[query, last]

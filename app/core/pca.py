@@ -43,12 +43,11 @@ def pca(
     """With `exact`, decompose the float64 Gram matrix whatever its size."""
     (n, d), unit = samples.shape, moments.deviation or 1.0
     scaled = samples.standardized(moments.mean, 1 / unit)
-    width = -(-(rank + _SPARE) // _LANES) * _LANES
-    if exact or min(n, d) <= max(_GRAM_SIDE, _GRAM_SIDE_EACH * width):
+    if exact or min(n, d) <= gram_side(rank):
         basis, steps = exact_subspace(scaled, rank, np.float64 if exact else samples.dtype).astype(samples.dtype), 1
         scores, squares = project(scaled, basis)
     else:
-        basis, scores, squares, steps = _iterate(scaled, rank, width, np.random.default_rng(seed), report)
+        basis, scores, squares, steps = _iterate(scaled, rank, np.random.default_rng(seed), report)
 
     variances, axes = eigen(Samples.of(scores).sum(lambda _, block: block.T @ block, np.float64))
     axes = axes.astype(scores.dtype)
@@ -65,11 +64,16 @@ def pca(
     )
 
 
+def gram_side(rank: int) -> int:
+    """The largest Gram matrix that is quicker than power steps."""
+    return max(_GRAM_SIDE, _GRAM_SIDE_EACH * (rank + _SPARE + _LANES // 2))
+
+
 def _iterate(
-    samples: Samples, rank: int, width: int, rng: np.random.Generator, report: Report
+    samples: Samples, rank: int, rng: np.random.Generator, report: Report
 ) -> tuple[Floats, Floats, Floats, int]:
-    """For rows of unit variance: a basis of this width, their scores and squared residuals, and the steps taken."""
-    (n, d), dtype = samples.shape, samples.dtype
+    """For rows of unit variance: a basis of spare width, their scores and squared residuals, and the steps taken."""
+    (n, d), dtype, width = samples.shape, samples.dtype, -(-(rank + _SPARE) // _LANES) * _LANES
     basis = subspace(subset(samples, max(_GUESS_ROWS_EACH * width, int(_GUESS_SHARE * n)), rng), width, 1, rng, dtype)
     scores, squares, floor = np.empty((n, width), dtype), np.empty(n), 100 * np.finfo(dtype).eps * n * d
 

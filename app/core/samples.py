@@ -106,9 +106,9 @@ class Samples:
         if len(self.parts) == 1:
             yield self.parts[0], rows, np.arange(len(rows))
             return
-        owners = np.searchsorted(self._starts[1:-1], rows, side="right")
-        for owner in np.unique(owners):
-            targets = np.flatnonzero(owners == owner)
+        owners = self._starts[1:-1].searchsorted(rows, side="right")
+        for owner in np.bincount(owners).nonzero()[0].tolist():
+            targets = (owners == owner).nonzero()[0]
             yield self.parts[owner], rows[targets] - self._starts[owner], targets
 
     @cached_property

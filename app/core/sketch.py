@@ -1,5 +1,6 @@
 """A truncated SVD of streamed rows: from their Gram matrix where that is small, and else by subspace iteration."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +23,8 @@ _SMALL_GRAM = 96
 _FOLDED_EACH, _FOLDED_LEAST = 16, 768
 # Fewer folds than this save less than the folding costs.
 _LEAST_FOLDS = 3
+# Folded rows and strips hold every row at once, so they are kept to about this many values and rows.
+_FOLDED_VALUES, _STRIP_ROWS = 2**24, 4096
 
 
 @dataclass(frozen=True)
@@ -53,10 +56,10 @@ def sketch(
     """
     rng = np.random.default_rng(seed)
     teachers = samples if basis_rows is None else subset(samples, max(basis_rows, rank), rng)
-    return sketch_in(subspace(teachers, rank, power_steps, rng, dtype), samples)
+    return _sketch_in(subspace(teachers, rank, power_steps, rng, dtype), samples)
 
 
-def sketch_in(basis: Floats, samples: Samples) -> Sketch:
+def _sketch_in(basis: Floats, samples: Samples) -> Sketch:
     """The best fit of X within the span of orthonormal rows, in their precision."""
     scores, energies = np.empty((len(samples), len(basis)), basis.dtype), np.empty(len(samples))
 
@@ -83,7 +86,7 @@ def folded(samples: Samples, rank: int, rng: np.random.Generator, dtype: DTypeLi
     That nearly keeps the distances between rows, and X's `rank` leading left singular vectors, at one addition a value.
     """
     folds = samples.shape[1] // max(_FOLDED_EACH * rank, _FOLDED_LEAST)
-    if folds < _LEAST_FOLDS:
+    if folds < _LEAST_FOLDS or math.prod(samples.shape) > folds * _FOLDED_VALUES:
         return samples
     signs = rng.choice(np.array([-1, 1], dtype), (folds, samples.shape[1] // folds))
     narrow = np.empty((len(samples), signs.shape[1] + samples.shape[1] % folds), dtype)
@@ -110,8 +113,8 @@ def subspace(
         mixtures = rng.random((n, rank), np.float32) - np.float32(0.5)
     else:
         # The folded rows take the first power step, at a fraction of its cost.
-        mixtures, power_steps = sketch_in(subspace(narrow, rank, 1, rng, dtype), narrow).scores, power_steps - 1
-    basis = orthonormal(mixed(mixtures.astype(dtype, copy=False), samples)).astype(dtype)
+        mixtures, power_steps = _sketch_in(subspace(narrow, rank, 1, rng, dtype), narrow).scores, power_steps - 1
+    basis = orthonormal(_mixed(mixtures.astype(dtype, copy=False), samples)).astype(dtype)
     for _ in range(power_steps):
         basis = _power_step(samples, basis)
     return basis
@@ -130,7 +133,7 @@ def exact_subspace(samples: Samples, rank: int, dtype: DTypeLike) -> Floats:
     if dtype != np.float64 and variances[0] < _SINGLE_RESOLUTION * variances[-1]:
         return exact_subspace(samples, rank, np.float64)
     axes = np.ascontiguousarray(axes[:, ::-1])
-    return axes.T if d <= n else orthonormal(mixed(axes, samples))
+    return axes.T if d <= n else orthonormal(_mixed(axes, samples))
 
 
 def row_gram(samples: Samples, dtype: DTypeLike) -> Floats:
@@ -138,10 +141,10 @@ def row_gram(samples: Samples, dtype: DTypeLike) -> Floats:
     return total(lambda columns: (strip := samples.take(dtype=dtype, columns=columns)) @ strip.T, samples.strips())
 
 
-def mixed(mixtures: Floats, samples: Samples) -> Floats:
+def _mixed(mixtures: Floats, samples: Samples) -> Floats:
     """Mᵀ X in float64, for `mixtures` M (n, r), whose precision the products have."""
     (n, d), dtype = samples.shape, mixtures.dtype
-    if d <= n:
+    if n > min(d, _STRIP_ROWS):
         return samples.sum(lambda rows, block: mixtures[rows].T @ block, dtype)
     result = np.empty((mixtures.shape[1], d))
     spread(

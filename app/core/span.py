@@ -28,7 +28,8 @@ _MIN_BATCH, _MAX_BATCH = 128, 2048
 
 class Span:
     def __init__(self, components: Floats, nonnegative: bool) -> None:
-        self.basis = orthonormal(components.astype(np.float64, copy=False))
+        components = components.astype(np.float64, copy=False)
+        self.basis = orthonormal(components)
         self._loadings = components @ self.basis.T
         largest, least = np.linalg.svdvals(self._loadings)[[0, -1]]
         self._quick = self.basis.astype(np.float32) if largest < _SINGLE_CONDITION * least else self.basis

@@ -16,6 +16,8 @@ from app.features import Layout
 from app.kinds.factorization import Factorization, FactorizationSpec, Flaw, Solution, Task
 
 Level = Annotated[float, Field(ge=0, le=1, strict=True)]
+# The exact earth mover's distance of a fit falls until mass may move about this share of an image's side.
+_REACH = 1 / 8
 
 
 class Sparseness(BaseModel):
@@ -125,7 +127,6 @@ class Nmf(Factorization[NmfSpec]):
 
     def check_factors(self, rows: int, rank: int) -> None:
         super().check_factors(rows, rank)
-        self.check_layout(self.spec, self.layout)
         if self.components.min() < 0:
             raise InputError("The model's array 'components' has negative values, which an `nmf` model cannot have.")
 
@@ -139,4 +140,4 @@ def _init(spec: NmfSpec) -> core.Init:
 
 
 def _metric(spec: NmfSpec, layout: Layout) -> core.Transport | None:
-    return core.Transport(*layout.shape[:2]) if spec.loss == "emd" else None
+    return core.Transport(layout.shape[0], layout.shape[1], _REACH) if spec.loss == "emd" else None

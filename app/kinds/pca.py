@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from app.core.pca import pca
+from app.core.pca import gram_side, pca
 from app.core.samples import Samples
 from app.core.span import project
 from app.core.types import Floats
@@ -31,8 +31,7 @@ class Pca(Factorization[PcaSpec]):
 
     @classmethod
     def solver_memory(cls, spec: PcaSpec, rows: int, width: int, rank: int) -> int:
-        side = min(rows, width)
-        gram = 40 * side**2 + 16 * side * width if spec.method == "paper" else min(8 * side * width, 2**28)
+        gram = 48 * min(rows, width if spec.method == "paper" else min(width, gram_side(rank))) ** 2
         return gram + super().solver_memory(spec, rows, width, rank)
 
     def encode(self, samples: Samples) -> tuple[Floats, Floats]:

@@ -31,3 +31,13 @@ def test_spread_keeps_order_nests_and_passes_errors_on():
     assert {len(threads) for threads in spread(threads_of_an_inner_spread, range(9))} == {1}
     with pytest.raises(ZeroDivisionError):
         spread(lambda number: 1 / number, range(-20, 20))
+
+
+def test_strips_cover_the_columns_and_only_plain_rows_are_viewed_in_place():
+    matrix = np.random.default_rng(0).random((300, 2500))
+    plain, moved = Samples.of(matrix), Samples.of(matrix).standardized(matrix[0], 2)
+    strips = [moved.take(dtype=np.float64, columns=columns) for columns in moved.strips()]
+    assert len(strips) > 1
+    np.testing.assert_allclose(np.hstack(strips), 2 * (matrix - matrix[0]))
+    assert np.shares_memory(plain.view(slice(3, 9), np.float64), matrix)
+    np.testing.assert_allclose(moved.view(slice(3, 9), np.float64), np.hstack(strips)[3:9])

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
 
 from app.core.samples import Samples
-from app.core.sketch import sketch
+from app.core.sketch import folded, sketch
 
 
 def decaying(n, d):
@@ -12,7 +13,7 @@ def decaying(n, d):
     return left * 0.8 ** np.arange(rank) @ right.T
 
 
-@pytest.mark.parametrize("shape", [(300, 200), (30, 900), (900, 30), (5, 3), (1, 7)])
+@pytest.mark.parametrize("shape", [(300, 200), (30, 900), (150, 4001), (900, 30), (5, 3), (1, 7)])
 @pytest.mark.parametrize("basis_rows", [None, 150])
 def test_leading_values_match_the_svd(shape, basis_rows):
     matrix = decaying(*shape)
@@ -30,3 +31,12 @@ def test_basis_is_whole_for_data_of_lower_rank(shape, value):
     found = sketch(Samples.of(np.full(shape, value)), 6)
     np.testing.assert_allclose(found.basis @ found.basis.T, np.eye(6), atol=1e-5)
     np.testing.assert_allclose(found.scores @ found.basis, value, atol=1e-4)
+
+
+def test_folding_nearly_keeps_distances_and_loses_no_column():
+    rng = np.random.default_rng(0)
+    matrix = rng.random((20, 5003))
+    narrow = folded(Samples.of(matrix), 8, rng).take()
+    assert narrow.shape[1] < 1000
+    np.testing.assert_allclose(pdist(narrow), pdist(matrix), rtol=0.1)
+    assert np.abs(folded(Samples.of(np.eye(2503, dtype=np.float32)), 8, rng).take()).sum(axis=1).tolist() == [1] * 2503

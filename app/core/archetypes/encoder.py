@@ -5,6 +5,7 @@ import numpy as np
 from app.core.parallel import slices, spread
 from app.core.samples import Samples
 from app.core.simplex import simplex_weights
+from app.core.span import energies
 from app.core.types import Floats
 
 # A squared residual below this share of its row's energy has lost its digits to cancellation, and is formed directly.
@@ -40,20 +41,18 @@ class Encoder:
 
         def encode(part: slice) -> None:
             block = rows.take(part, self.dtype)
-            with np.errstate(over="ignore"):
-                energies = np.vecdot(block, block)
-            if energies.max() > _LARGEST_ENERGY:
+            squares = energies(block)
+            if squares.max() > _LARGEST_ENERGY:
                 block = rows.take(part, np.float64)
-                energies = np.vecdot(block, block)
+                squares = energies(block)
             products = block @ self.vertices.T
             coefficients[part] = weights = simplex_weights(self.gram, products)
-            errors = energies + np.vecdot(weights, weights @ self.gram - 2 * products)
+            twice = 2 * products
+            errors = squares + np.vecdot(weights, weights @ self.gram - twice)
             if distances is not None:
-                squares = energies[:, None] - 2 * products + self.gram.diagonal()
-                distances[part] = self.unit * np.sqrt(squares.clip(0))
-            close = errors < _CANCELLED * energies
-            gaps = block[close] - weights[close].astype(self.dtype) @ self.vertices
-            errors[close] = np.vecdot(gaps, gaps)
+                distances[part] = self.unit * np.sqrt(np.maximum(squares[:, None] - twice + self.gram.diagonal(), 0))
+            if len(close := (errors < _CANCELLED * squares).nonzero()[0]):
+                errors[close] = energies(block[close] - weights[close].astype(self.dtype) @ self.vertices)
             residuals[part] = self.unit * np.sqrt(errors)
 
         blocks = rows.blocks()

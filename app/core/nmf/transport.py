@@ -11,11 +11,12 @@ from functools import cached_property
 import numpy as np
 from scipy.fft import dctn, idctn
 
-from app.core.parallel import shares, spread
+from app.core.batches import batches
+from app.core.parallel import spread
 from app.core.types import Floats
 
-# ℓ as a share of the image's side: far enough to forgive misalignment, near enough to keep features apart.
-_REACH = 1 / 24
+# Fewer values than this do not repay waking another thread.
+_TASK_VALUES = 2**14
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Transport:
 
     height: int
     width: int
+    reach: float = 1 / 24
+    """ℓ as a share of the image's side. The default forgives misalignment, and still keeps features apart."""
 
     def __call__(self, rows: Floats) -> Floats:
         """`rows @ M`."""
@@ -33,9 +36,10 @@ class Transport:
         def smooth(share: slice) -> Floats:
             return np.asarray(idctn(dctn(images[share], axes=(1, 2)) * weights, axes=(1, 2), overwrite_x=True))
 
-        return np.concatenate(spread(smooth, shares(len(rows)))).reshape(rows.shape)
+        parts = batches(len(rows), _TASK_VALUES // rows.shape[1], len(rows))
+        return np.concatenate(spread(smooth, parts)).reshape(rows.shape)
 
     @cached_property
     def _weights(self) -> Floats:
         down, across = (2 - 2 * np.cos(np.pi * np.arange(size) / size) for size in (self.height, self.width))
-        return np.asarray(1 / (1 + _REACH**2 * self.height * self.width * np.add.outer(down, across)))[..., None]
+        return np.asarray(1 / (1 + self.reach**2 * self.height * self.width * np.add.outer(down, across)))[..., None]

@@ -4,6 +4,7 @@ import numpy as np
 
 from app.core.parallel import spread
 from app.core.samples import Samples
+from app.core.span import energies
 from app.core.types import Floats, Indices
 
 # Distances held at once by one thread.
@@ -17,18 +18,18 @@ class Codebook:
         self._origin = centers.mean(axis=0, dtype=np.float64)
         self._unit = float(np.abs(centers - self._origin).max() or np.abs(self._origin).max()) or 1.0
         self._centers = ((centers - self._origin) / self._unit).astype(centers.dtype)
+        self._halves = np.vecdot(self._centers, self._centers) / 2
 
     def nearest(self, samples: Samples) -> tuple[Indices, Floats]:
         """Each row's nearest centre, and its distance from it."""
         centers, samples = self._centers, samples.standardized(self._origin, 1 / self._unit)
         labels, residuals = np.empty(len(samples), np.int64), np.empty(len(samples))
-        halves = np.vecdot(centers, centers) / 2
 
         def assign(rows: slice) -> None:
             block = samples.take(rows, centers.dtype)
-            labels[rows] = (halves - block @ centers.T).argmin(axis=1)
+            labels[rows] = (self._halves - block @ centers.T).argmin(axis=1)
             block -= centers[labels[rows]]
-            residuals[rows] = np.vecdot(block, block)
+            residuals[rows] = energies(block)
 
         spread(assign, distance_blocks(samples, len(centers)))
         return labels, np.sqrt(residuals) * self._unit

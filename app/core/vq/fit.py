@@ -78,7 +78,12 @@ def _first_partition(samples: Samples, k: int, rng: np.random.Generator, report:
     """The best of a few k-means++ starts, improved in a sketch if the rows are wide."""
     if samples.shape[1] <= 2 * _SKETCH_WIDTH:
         return _best_start(Samples.of(samples.take(dtype=samples.dtype)), k, rng, report)
-    found = sketch(folded(samples, k, rng), _SKETCH_WIDTH, basis_rows=_SKETCH_TEACHERS, seed=int(rng.integers(2**32)))
+    found = sketch(
+        folded(samples, min(k, _SKETCH_WIDTH), rng),
+        _SKETCH_WIDTH,
+        basis_rows=_SKETCH_TEACHERS,
+        seed=int(rng.integers(2**32)),
+    )
     narrow = _best_start(Samples.of(found.scores), k, rng, report)
     partition, discarded = Partition(samples, narrow.labels, k), found.energies.sum() - found.values @ found.values
     partition.losses = [loss + max(float(discarded), 0) for loss in narrow.losses]

@@ -8,7 +8,7 @@ from app.core.samples import Samples
 from app.core.types import Array, Floats, Indices
 from app.errors import InputError
 from app.features import Features, Layout
-from app.figures.images import Span, as_grey_or_rgb, span_of
+from app.figures.images import Span, as_grey_or_rgb, span_of, to_bytes
 
 # Thumbnails of typical rows, over all components: enough to tell what each stands for, in a model that stays small.
 _TYPICAL_THUMBNAILS = 160
@@ -83,5 +83,5 @@ def _shrunk(photos: Samples, shape: tuple[int, ...]) -> tuple[Array, Span]:
         return np.asarray(sum(bands[:, :, offset : width // across * across : across] for offset in range(across)))
 
     small = np.concatenate(spread(shrink, photos.blocks(16))) / (down * across)
-    black, white = (0.0, 1.0) if holds_bytes(photos) else span_of(small)
-    return np.nan_to_num((small - black) * (255 / (white - black)) + 0.5).clip(0, 255).astype(np.uint8), (black, white)
+    span = (0.0, 1.0) if holds_bytes(photos) else span_of(small)
+    return to_bytes(small, span), span

@@ -1,5 +1,6 @@
 import numpy as np
 import ot
+import pytest
 from scipy.ndimage import gaussian_filter
 
 from app.core.nmf import Options, Transport, nmf
@@ -13,14 +14,15 @@ def exact_distance(first, second):
     return ot.emd2(first / first.sum(), second / second.sum(), ot.dist(places, metric="euclidean"))
 
 
-def test_metric_inverts_the_screened_laplacian_of_each_channel():
+@pytest.mark.parametrize(("height", "width"), [(5, 7), (1, 90)])
+def test_metric_inverts_the_screened_laplacian_of_each_channel(height, width):
     def path(size):
         steps = np.diff(np.eye(size), axis=0)
         return steps.T @ steps
 
-    laplacian = np.kron(path(5), np.eye(7)) + np.kron(np.eye(5), path(7))
-    expected = np.kron(np.linalg.inv(np.eye(35) + 35 / 24**2 * laplacian), np.eye(3))
-    np.testing.assert_allclose(Transport(5, 7)(np.eye(105)), expected, atol=1e-12)
+    pixels, laplacian = height * width, np.kron(path(height), np.eye(width)) + np.kron(np.eye(height), path(width))
+    expected = np.kron(np.linalg.inv(np.eye(pixels) + pixels / 24**2 * laplacian), np.eye(3))
+    np.testing.assert_allclose(Transport(height, width)(np.eye(3 * pixels)), expected, atol=1e-12)
 
 
 def test_fit_lowers_the_exact_earth_movers_distance():
@@ -32,4 +34,6 @@ def test_fit_lowers_the_exact_earth_movers_distance():
         found = nmf(Samples.of(images), 12, options)
         return np.mean([*map(exact_distance, images[:12], found.coefficients @ found.components)])
 
-    assert mean_distance(Options(metric=Transport(SIDE, SIDE))) < 0.9 * mean_distance(Options())
+    metrics = None, Transport(SIDE, SIDE), Transport(SIDE, SIDE, reach=1 / 8)
+    plain, near, far = (mean_distance(Options(metric=metric)) for metric in metrics)
+    assert far < near < 0.9 * plain

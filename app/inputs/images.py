@@ -2,7 +2,6 @@
 
 import logging
 import re
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass

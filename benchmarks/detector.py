@@ -128,7 +128,20 @@ def against_dlib(bench):
     """Training is a whole job on an uploaded dataset, and detection uses every core. dlib scans each image as it is,
     which is its fastest setting, or doubled, or as its defaults would. Accuracy is the mean of three seeds.
     """
-    for case, read, labels, doublings in scene_cases(bench.data):
+    yield from scenes(bench, scene_cases(bench.data))
+    if bench.wants("cars"):
+        yield from cars(bench)
+
+
+@comparison("detector-plates")
+def licence_plates(bench):
+    """Real objects that nothing was tuned on, learnt from 20 boxes and tested on each country's other photos."""
+    folders = (bench.data / "openalpr" / country for country in ("eu", "us", "br"))
+    yield from scenes(bench, ((f"[{each.name}]", partial(sets.plates, each), ["plate"], 0) for each in folders))
+
+
+def scenes(bench, cases):
+    for case, read, labels, doublings in cases:
         if bench.wants(case):
             train, test = read()
             seconds, jobs = bench.fit(kind="detector", dataset=bench.dataset(*sets.files(train)), labels=labels)
@@ -138,8 +151,6 @@ def against_dlib(bench):
             note = at_default_threshold(bench, jobs[0]["model"], test)
             yield Row(f"{case}, training", seconds, peer.seconds, ours, theirs, "AP", note)
             yield from speeds(bench, case, jobs[0]["model"], peer, test)
-    if bench.wants("cars"):
-        yield from cars(bench)
 
 
 def cars(bench):

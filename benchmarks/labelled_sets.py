@@ -56,6 +56,16 @@ def voc(folder: Path):
     return photos
 
 
+def plates(folder: Path, train=20):
+    """OpenALPR's photos of cars, each with the box of one licence plate, dealt at random into training and test."""
+    photos = []
+    for path in sorted(folder.glob("*.txt")):
+        if (image := path.with_suffix(".jpg")).exists():
+            photos.append(Photo(image.read_bytes(), as_boxes(path.read_text().split()[1:5]), ["plate"]))
+    photos = [photos[at] for at in np.random.default_rng(0).permutation(len(photos))]
+    return photos[:train], photos[train:]
+
+
 def drawn(seed, sizes, **options):
     """Training and test photos of one drawn object."""
     splits = drawn_objects.photos(seed, sizes, **options)

@@ -159,7 +159,8 @@ def walks(bench):
 
 @comparison("parts-large")
 def large(bench):
-    """A long clip and a large stack of four independent quarters, with nothing set."""
+    """A long clip and a large stack of four independent quarters, with nothing set. scikit-learn's NMF is given the
+    count."""
     rng = np.random.default_rng(FRESH)
     for count, side in ((100_000, 48), (600, 512)):
         if bench.wants(case := f"{count:,} frames of {side}×{side}"):
@@ -168,7 +169,9 @@ def large(bench):
             frames += rng.integers(0, 16, frames.shape, np.uint8)
             dataset = bench.dataset(npy(frames))
             seconds, mask, summary = mask_of(bench, dataset)
-            yield Row(case, seconds, None, rand_index(truth, mask), None, "Rand index", f"{summary['rank']} parts")
+            peer, theirs = timed(lambda frames=frames: largest_component(frames, 4))
+            scores = (rand_index(truth, each) for each in (mask, theirs))
+            yield Row(case, seconds, peer, *scores, "Rand index", f"{summary['rank']} parts")
             seconds, job = timed(lambda dataset=dataset: bench.client.run(kind="dimension", dataset=dataset))
             yield Row(f"{case}, dimension", seconds, None, job["summary"]["dimension"], None, "dimension", "truly 4")
 

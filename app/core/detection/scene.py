@@ -32,10 +32,6 @@ class Scene:
         """A scene that is already in memory."""
         return cls((pixels.shape[1], pixels.shape[0]), lambda _: pixels, as_boxes(boxes), labels, group)
 
-    @classmethod
-    def patch(cls, pixels: Array, label: str, group: Hashable = None) -> Self:
-        return cls.of(pixels, [0, 0, pixels.shape[1], pixels.shape[0]], [label], group)
-
     def boxes_of(self, label: str) -> Floats:
         return self.boxes.compress([name == label for name in self.labels], axis=0)
 

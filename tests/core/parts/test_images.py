@@ -41,6 +41,19 @@ def test_parts_are_counted_and_found(options):
     assert found.drift <= 1
 
 
+def test_two_parts_that_agree_a_little_are_counted_as_two():
+    rng, (_, truth) = np.random.default_rng(0), tiles()
+    courses = np.linalg.qr(rng.normal(size=(150, 5))).Q * [0, 1, 1, 1, 1]
+    courses[:, 2] += 0.35 * courses[:, 1]
+    frames = courses[:, truth] + 0.02 * rng.normal(size=(150, *truth.shape))
+    assert find(frames.astype(np.float32)).count.value == 4
+
+
+def test_the_published_method_sees_through_light_and_shake():
+    frames, truth = tiles(patterns=1, shake=0.5, light=0.1)
+    assert score(truth[truth > 0], find(frames, 4, paper=True).mask[truth > 0]) > 0.75
+
+
 def test_parts_are_numbered_in_reading_order_with_their_bases():
     frames, truth = tiles()
     found = find(frames, seed=3)

@@ -214,7 +214,10 @@ def _peaks(
     places, count = np.empty((rows + 1) // 2 * ((columns + 1) // 2) + 1, np.int64), 0
     for y in range(1, rows - 1):
         above, row, below = responses[y - 1], responses[y], responses[y + 1]
-        for x in range(columns - 2):
+        promising = False
+        for x in range(columns):
+            promising |= row[x] > floor
+        for x in range(columns - 2 if promising else 0):
             before = max(above[x], above[x + 1], above[x + 2], row[x], floor)
             later = max(below[x], below[x + 1], below[x + 2], row[x + 2])
             # In training most responses top the floor, and a branch would be guessed wrong at every peak.

@@ -7,10 +7,10 @@ import numpy as np
 from benchmarks import peers, sets
 from benchmarks.harness import Bench, comparison, npy
 
-# A slow peer runs on two or three of these, so that the whole takes about a minute.
+# A slow peer runs on only some of these, so that the whole takes about a minute.
 CASES = [
     ("cars", 12, "pca vq nmf kl archetypes parafac"),  # 1,050 × 4,000
-    ("cells", 20, "pca vq nmf archetypes parafac"),  # 8,000 × 1,728
+    ("cells", 20, "pca vq nmf archetypes"),  # 8,000 × 1,728
     ("talkers", 10, "pca vq nmf archetypes"),  # 525 × 25,920
     ("40,000 patches", 7, "pca vq nmf kl"),  # 48 columns
     ("400,000 patches", 14, "pca vq"),

@@ -26,7 +26,8 @@ _STARTS = 4
 # A round must gain this share of the loss to earn another: little in the sketch, and more where rounds are dear.
 _SKETCH_GAIN = 1e-4
 _FULL_GAIN = 4e-4
-_MOST_REGROUPINGS = 8
+# The same for a regrouping, which costs several rounds.
+_REGROUPING_GAIN, _MOST_REGROUPINGS = 5e-3, 8
 
 
 @dataclass(frozen=True)
@@ -100,8 +101,12 @@ def _best_start(samples: Samples, k: int, rng: np.random.Generator, report: Repo
     for _ in range(_MOST_REGROUPINGS):
         if (regrouped := best.regroup()) is None:
             break
-        regrouped.losses, best = best.losses, regrouped
-        best.improve(_SKETCH_GAIN, report)
+        regrouped.improve(_SKETCH_GAIN, report)
+        before, after = best.losses[-1], regrouped.losses[-1]
+        if after < before:
+            regrouped.losses, best = [*best.losses, after], regrouped
+        if after >= (1 - _REGROUPING_GAIN) * before:
+            break
     return best
 
 

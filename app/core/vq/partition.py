@@ -18,6 +18,8 @@ from app.core.types import Floats, Indices, Mask, Report, silent
 from app.core.vq.codebook import distance_blocks
 
 MOST_ROUNDS = 300
+# Once the rows around them have moved too, a split gains more than it seemed to and a merger costs less.
+_HOPE = 2
 # Each step turns a cut towards its cluster's longest axis.
 _CUT_STEPS = 3
 # Rows have about unit variance, so a smaller gain is rounding.
@@ -48,7 +50,7 @@ class Partition:
         return False
 
     def regroup(self) -> Self | None:
-        """Merge some pairs of clusters and split as many others, if that gains. No move of one row could do so.
+        """Merge some pairs of clusters and split as many others, if that may gain. No move of one row could do so.
 
         It mends a start that gave one group of rows two centres, and two groups one.
         """
@@ -60,7 +62,7 @@ class Partition:
         for freed in costs.argsort():
             while splits and used[splits[-1]]:
                 splits.pop()
-            if not splits or gains[splits[-1]] <= costs[freed] + _NOISE:
+            if not splits or _HOPE * gains[splits[-1]] <= costs[freed] + _NOISE:
                 break
             trio = [freed, partners[freed], splits[-1]]
             if len(set(trio)) == 3 and not used[trio].any():

@@ -15,6 +15,8 @@ _TYPICAL_THUMBNAILS = 160
 _MOST_TYPICAL = 8
 _THUMBNAIL_SIDE = 80
 _EXAMPLES = 8
+# Beside the best and the worst, about this many rows are ranked to space the examples.
+_RANKED_ROWS = 1000
 
 
 def typical_count(rank: int) -> int:
@@ -33,15 +35,17 @@ def register(rows: Rows) -> tuple[list[str], dict[str, Array]]:
     marks = data.labels.tolist()
     labels = sorted(set(marks) - {None})
     codes = {label: code for code, label in enumerate(labels)} | {None: -1}
-    coded = np.fromiter(map(codes.__getitem__, marks), np.int32, len(marks))
+    coded = np.fromiter(map(codes.__getitem__, marks), np.int32, len(marks)) if labels else np.full(len(marks), -1)
     table = np.stack([data.indices[rows.owners], rows.owners, rows.frames, coded[rows.owners]], axis=1, dtype=np.int32)
     return labels, {"_rows": table, "_names": data.names.packed}
 
 
 def examples(samples: Samples, residuals: Floats) -> dict[str, Array]:
     """A few whole rows, evenly spaced from the best fitted to the worst. Missing cells are kept as bits."""
-    places = np.linspace(0, len(residuals) - 1, min(_EXAMPLES, len(residuals))).astype(int)
-    chosen = np.argpartition(residuals, places)[places]
+    some = range(0, len(residuals), 1 + len(residuals) // _RANKED_ROWS)
+    ranked = np.array(sorted({*some, residuals.argmin(), residuals.argmax()}))
+    places = np.linspace(0, len(ranked) - 1, min(_EXAMPLES, len(ranked))).astype(int)
+    chosen = ranked[np.argsort(residuals[ranked])[places]]
     values = samples.take(chosen, samples.dtype)
     gaps = np.isnan(values)
     values[gaps] = 0

@@ -16,8 +16,8 @@ from app.core.types import Array
 
 # A sheet is a scene without people, and is cut into this many rows and columns of ground windows.
 _SHEET = (2, 3)
-# Fifty heaps are about a sixth of the scenes and grounds. A shape's half-length, in pixels, lies between the radii.
-HEAPS, _SHAPES, _RADII = 50, 60, (3, 70)
+# Fewer heaps let posts pass. Only a third become grounds. A shape's half-length, in pixels, lies between the radii.
+HEAPS, _SHAPES, _RADII = 150, 60, (3, 70)
 _ENOUGH_GROUNDS = 240
 # A turned part is this much smaller than a window, as a logarithm.
 _ENLARGEMENT = (-1.3, -0.3)
@@ -29,7 +29,12 @@ def with_decoys(material: Material, seed: int, heaps: bool = True) -> Material:
     for _ in range(len(material.grounds), _ENOUGH_GROUNDS, rows * columns):
         takes = rng.integers(len(material.takes), size=_SHEET)
         sheets.append(np.block([[_turned(material.takes[at], rng) for at in row] for row in takes]))
-    grounds = [ground for sheet in sheets for band in np.vsplit(sheet, rows) for ground in np.hsplit(band, columns)]
+    grounds = [
+        ground
+        for sheet in sheets[2 * HEAPS // 3 * heaps :]
+        for band in np.vsplit(sheet, rows)
+        for ground in np.hsplit(band, columns)
+    ]
     scenes = [Scene.of(sheet[..., None], group=("decoy", number)) for number, sheet in enumerate(sheets)]
     return Material.joined([material, Material([], grounds, scenes)])
 

@@ -33,7 +33,7 @@ VALUES = len(_MIRRORED) * _ROWS * _COLUMNS // 2
 # The largest moves that it learns to undo. A pair of legs, taken for a person, is about this far out.
 REACH = np.array([0.45, 0.28, 0.55, 0.55])
 # Twice the axes or centres find hardly more people. A kernel this wide is nearly linear, which suits few subjects.
-_AXES, _SKETCHED, _CENTRES, _KERNEL = 128, 2000, 1000, (1.2, 1e-5)
+_AXES, _SKETCHED, _CENTRES, _KERNEL = 128, 2000, 600, (1.2, 1e-5)
 
 
 @dataclass(frozen=True)

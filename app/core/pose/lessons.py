@@ -16,6 +16,8 @@ from app.core.types import Array, Floats, Indices
 
 # So many windows near people and so many proposals, at most so many from one source.
 NEAR_PEOPLE, PROPOSED, _MOST_EACH = 8000, 7000, 400
+# A scene may give this many times its share of proposals, if they fool the template better than others do.
+_SURPLUS = 3
 # One scene in so many is searched so much closer, for the limbs and specks that a large photo shows as large.
 _CLOSE_UPS, _CLOSE_UP_ZOOM = 5, 2.5
 # A fit rises from 0 to 1 between these overlaps with the true stance. Below the last, no move is learned.
@@ -25,8 +27,8 @@ _PASTED, _INVERTED = 0.5, 0.15
 # People are made this much broader or slimmer, as a logarithm.
 _WIDENING = 0.15
 
-Propose = Callable[[Pyramid, float, int], Floats]
-"""From an image, a smallest stature and a count to stances."""
+Propose = Callable[[Pyramid, float, int], tuple[Floats, Floats]]
+"""From an image, a smallest stature and a count to stances and the template's responses."""
 
 
 class Lessons(NamedTuple):
@@ -45,10 +47,17 @@ def lessons(material: Material, propose: Propose, share: float, seed: int) -> tu
         count = int(share * NEAR_PEOPLE / len(takes) + rng.random())
         return _near_person(takes[number], min(count, _MOST_EACH), grounds, rng)
 
+    def search(number: int) -> tuple[Floats, Floats]:
+        pyramid, smallest = searchable(scenes[number])
+        count = min(math.ceil(_SURPLUS * share * PROPOSED / len(scenes)), _MOST_EACH)
+        return propose(pyramid, smallest / (1 if number % _CLOSE_UPS else _CLOSE_UP_ZOOM), count)
+
+    proposals = spread(search, range(len(scenes)))
+    weakest = np.sort(np.concatenate([responses for _, responses in proposals]))[-int(share * PROPOSED) :][:1]
+
     def proposed(number: int) -> Lessons:
-        (pyramid, smallest), people = searchable(scenes[number]), scenes[number].boxes
-        count = min(math.ceil(share * PROPOSED / len(scenes)), _MOST_EACH)
-        stances = propose(pyramid, smallest / (1 if number % _CLOSE_UPS else _CLOSE_UP_ZOOM), count)
+        (stances, responses), people = proposals[number], scenes[number].boxes
+        stances, (pyramid, _) = stances[responses >= weakest], searchable(scenes[number])
         nowhere = moved(stances, np.array([[2, 2, 0, 0]]))
         true = people[overlaps(stances, people).argmax(axis=1)] if len(people) else nowhere
         return _taught(close_ups(pyramid, stances), stances, true, np.random.default_rng([seed, number]))

@@ -14,7 +14,7 @@ from app.core.detection.lesson import Recipe
 from app.core.detection.pyramid import Pyramid
 from app.core.detection.scan import scan
 from app.core.detection.training import train
-from app.core.parallel import shares, slices, spread
+from app.core.parallel import cores, shares, slices, spread
 from app.core.pose.inspector import Inspector, principal_axes, projected
 from app.core.pose.lessons import lessons
 from app.core.pose.locator import UNCALIBRATED, Scoring
@@ -24,8 +24,8 @@ from app.core.types import Floats, Report, silent, within
 
 # The pixels to which the scan scales a stance.
 _WINDOW = (24, 64)
-# One proposal is inspected for so many pixels, within these bounds, if the template's response is above the last.
-_PIXELS_EACH, _PROPOSALS, _GATE = 900, (24, 600), -0.9
+# So many proposals are inspected for each square of the smallest stature, within bounds, if they respond above a gate.
+_PROPOSALS_EACH, _PROPOSALS, _GATE = 2.35, (32, 600), -0.9
 # Of the corrected proposals, this share is looked at again, and any others that fitted this well.
 _SECOND_LOOKS, _PROMISING = 0.3, 0.5
 # Windows are inspected this many at a time, which keeps them in a core's cache.
@@ -60,9 +60,10 @@ class TemplateLocator:
         detector = train(scenes, [PERSON], recipe, within(report, 0, 0.3)).detector
         report(0.3, "learning to inspect")
 
-        def propose(pyramid: Pyramid, smallest: float, count: int) -> Floats:
+        def propose(pyramid: Pyramid, smallest: float, count: int) -> tuple[Floats, Floats]:
             stances, responses = _peaks(detector, pyramid, smallest)
-            return stances[suppress(stances, responses, SAME_CANDIDATE, count)]
+            kept = suppress(stances, responses, SAME_CANDIDATE, count)
+            return stances[kept], responses[kept]
 
         (rows, answers), sources = lessons(material, propose, 0.5 if rough else 1, seed)
         axes = principal_axes(rows, rng)
@@ -94,7 +95,7 @@ class TemplateLocator:
             doubts = _OUTSIDE_DOUBT * outside + doubting * self._doubts(pyramid.size, stances[:, 3])
             return _TEMPLATE_SAY * responses - doubts
 
-        (fewest, most), room = _PROPOSALS, int(math.prod(pyramid.size) / _PIXELS_EACH * SMALLEST_STATURE / smallest)
+        (fewest, most), room = _PROPOSALS, int(_PROPOSALS_EACH * math.prod(pyramid.size) / smallest**2)
         stances, responses = _peaks(self.detector, pyramid, smallest)
         if not len(stances):
             return stances, responses
@@ -102,12 +103,15 @@ class TemplateLocator:
         kept = kept[: max(int((responses[kept] > _GATE).sum()), 3)]
         (fits, stances), responses = self._inspect(pyramid, stances[kept]), responses[kept]
         fits += priors(stances, responses)
-        kept = np.argsort(-fits)[: max(int(_SECOND_LOOKS * len(fits)), int((fits > _PROMISING).sum()), fewest // 2)]
+        kept = np.argsort(-fits)[: max(int(_SECOND_LOOKS * len(fits)), int((fits > _PROMISING).sum()), fewest // 3)]
         stances, responses = stances[kept], responses[kept]
         return _pooled(stances, self._inspect(pyramid, stances)[0] + priors(stances, responses), limit)
 
     def _inspect(self, pyramid: Pyramid, stances: Floats) -> tuple[Floats, Floats]:
-        batches = spread(lambda rows: self.inspector([(pyramid, stances[rows])]), slices(len(stances), _BATCH))
+        batches = spread(
+            lambda rows: self.inspector([(pyramid, stances[rows])]),
+            slices(len(stances), min(_BATCH, -(-len(stances) // cores()))),
+        )
         fits, corrected = map(np.concatenate, zip(*batches, strict=True))
         return fits, corrected
 

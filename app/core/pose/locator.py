@@ -14,7 +14,7 @@ from app.core.parallel import spread
 from app.core.pose.material import searchable
 from app.core.types import Floats, Mask
 
-_CALIBRATION_SCENES, _CALIBRATION_CANDIDATES = 60, 12
+_CALIBRATION_SCENES, _CALIBRATION_CANDIDATES = 100, 12
 # F1 peaks at a threshold of half its own value. This is lower, as a missed person costs more than a stray box.
 _THRESHOLD_SHARE, _LOWEST_THRESHOLD = 0.25, 0.15
 # It rises to half the score of all but this percentage of the people, which costs little and guards unfamiliar scenes.

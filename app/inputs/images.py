@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import av
 import imagecodecs
 import numpy as np
 import simplejpeg
@@ -26,13 +27,14 @@ else:
     pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
 Image.MAX_IMAGE_PIXELS = None  # `max_pixels` takes its place.
-logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # libpng remarks on every interlaced file and odd profile.
+logging.getLogger("PIL").setLevel(logging.CRITICAL)  # It logs what it goes on to raise.
 
 SMALL_JPEG_BYTES = 2**16  # Up to here, Pillow's header parser takes a good share of the time.
 AVIF_HEADER_BYTES = 2**16  # Properties come before the coded data, and only a colour profile among them is long.
 # The box av1C: its version, a byte for profile and level, then the flags high_bitdepth (0x40) and twelve_bit (0x20).
 _DEEP_AV1 = re.compile(rb"av1C\x81.(?:[\x40-\x5f\xc0-\xdf]|(?P<twelve>[\x60-\x7f\xe0-\xff]))", re.DOTALL)
 _EXIF_SEGMENT = re.compile(b"\xff\xe1")  # XMP has the same marker. Compressed data never holds these bytes.
+_PNG_GREY_ALPHA = 4
 _JPEG_COLORS = {"Gray": "GRAY", "YCbCr": "RGB"}
 _GREY_MODES = frozenset({"1", "L", "LA", "La", "I", "F", "I;16", "I;16L", "I;16B", "I;16N"})
 _ANIMATED_FORMATS = frozenset({"GIF", "PNG", "WEBP", "AVIF", "TIFF"})  # Further pictures in JPEG or HEIC are extras.
@@ -89,7 +91,24 @@ def _decode_deep(file: File, image: ImageFile.ImageFile) -> Pixels | None:
         counts, bits = imagecodecs.avif_decode(bytes(file.data), index=0, numthreads=1), 12 if found["twelve"] else 10
     else:
         return None
+    if counts.shape[1::-1] != image.size:
+        raise ValueError("its size is not the one that its header gives")
     return _full_range(counts, 2**bits - 1) if counts.dtype == np.uint16 else None  # Its gain map alone may be deep.
+
+
+def _decode_png(file: File, channels: int) -> Pixels | None:
+    """None where Pillow must lay out 8-bit transparency. `imagecodecs.png_decode` leaks on every damaged file."""
+    data = bytes(file.data)
+    bits, color_type = data[24:26]
+    if bits == 16:
+        (frame,) = av.CodecContext.create("png", "r").decode(av.Packet(data))
+        plane = frame.planes[0]
+        rows = np.frombuffer(plane, ">u2").reshape(-1, plane.line_size // 2)[: frame.height]
+        counts = rows[:, : frame.width * len(frame.format.components)].reshape(frame.height, frame.width, -1)
+        return _opaque(as_pixels(counts), channels)
+    if color_type == _PNG_GREY_ALPHA or b"tRNS" in data[: data.find(b"IDAT")]:
+        return None
+    return _opaque(imagecodecs.spng_decode(data), channels)
 
 
 def _decode_jpeg(file: File, at_least: Size | None) -> Pixels | None:
@@ -128,8 +147,8 @@ class Photo(Picture):
                 yield self._still(at_least)
 
     def _still(self, at_least: Size | None) -> Pixels:
-        if self.form == "PNG":
-            return upright(_opaque(imagecodecs.png_decode(bytes(self.file.data)), self.channels), self.orientation)
+        if self.form == "PNG" and (pixels := _decode_png(self.file, self.channels)) is not None:
+            return upright(pixels, self.orientation)
         stored_at_least = at_least and turned(at_least, self.orientation)
         if self.form == "JPEG" and (pixels := _decode_jpeg(self.file, stored_at_least)) is not None:
             return upright(pixels, self.orientation)

@@ -26,6 +26,8 @@ class _Series:
 
     def __init__(self, series: TiffPageSeries, file: File, limits: Limits) -> None:
         self.series, self.file, self.page = series, file, series.keyframe
+        if self.page.compression == COMPRESSION.PNG:  # No standard has it, and its decoder leaks on damaged data.
+            raise UnreadableError("it is a TIFF of PNG tiles. Save it with Deflate or LZW.")
         planes, self.depth, height, width, samples = self.page.shaped
         self.size = (width, height)
         self.page_count = series.size // self.page.size

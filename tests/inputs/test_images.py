@@ -1,4 +1,6 @@
+import gc
 import io
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import imagecodecs
@@ -153,6 +155,20 @@ def test_avif_and_heic_keep_their_depth(load, form, channels, bits):
         data = buffer.getvalue()
     (pixels,) = load(data).frames()
     assert np.abs(pixels / 65535 * top - ramp[..., None]).max() < 0.1
+
+
+@pytest.mark.parametrize("shape", [(200, 200), (200, 200, 2), (200, 200, 3)])
+@pytest.mark.parametrize("dtype", ["u1", "u2"])
+def test_a_damaged_png_leaks_nothing(load, shape, dtype):
+    cut = bytes(imagecodecs.png_encode(np.random.default_rng(0).integers(0, 255, shape, dtype)))[:-3000]
+    tracemalloc.start()
+    for _ in range(20):
+        with pytest.raises(InputError, match="damaged"):
+            only(load(cut))
+    gc.collect(1)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 10 * 200 * 200
 
 
 def test_heic_without_its_extra_names_the_extra(load, monkeypatch):

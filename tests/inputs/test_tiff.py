@@ -17,6 +17,12 @@ def counts(*shape, dtype="u2"):
     return (400 + np.arange(np.prod(shape))).reshape(shape).astype(dtype)
 
 
+def test_png_compression_is_refused(load):
+    tifffile.imwrite(buffer := io.BytesIO(), np.zeros((8, 8), "u1"), compression="png")
+    with pytest.raises(InputError, match="Deflate or LZW"):
+        load(buffer.getvalue())
+
+
 def test_imagej_stack_with_one_page_entry(load):
     stack = counts(5, 8, 8)
     data = tiff(stack, imagej=True, truncate=True, metadata={"axes": "TYX"})

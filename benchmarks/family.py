@@ -41,6 +41,35 @@ def nonnegative_parafac(bench):
     yield from peers.races(bench, product(FACES, (25, 49)), peer, peer_seeds=[0], kind="parafac", nonnegative=True)
 
 
+def planted(kind: str, rank: int, noise: float, rng: np.random.Generator) -> np.ndarray:
+    """800 images of 18×22 that this kind explains at this rank, but for `noise` times their deviation."""
+    parts = rng.random((rank, 18, 22)) ** 2
+    if kind == "parafac":
+        parts = parts[:, :, :1] * parts[:, :1, :]
+    weights = rng.dirichlet(np.full(rank, 0.1), 800) if kind == "archetypes" else rng.random((800, rank)) ** 2
+    images = np.tensordot(np.eye(rank)[weights.argmax(axis=1)] if kind == "vq" else weights, parts, 1)
+    images += noise * (images - images.mean(axis=0)).std() * rng.normal(size=images.shape)
+    return images.clip(0).astype(np.float32)
+
+
+@comparison("auto-rank")
+def auto_rank(bench):
+    """`rank: "auto"` on planted ranks, and its time beside the same job at the rank that it chose, as the peer."""
+    for kind in ("nmf", "pca", "vq", "parafac", "archetypes"):
+        if bench.wants(case := f"{kind}, planted"):
+            rng, trials = np.random.default_rng(7), list(product((4, 6, 9, 13, 21, 34), (0.02, 0.2)))
+            datasets = (bench.dataset(npy(planted(kind, *trial, rng))) for trial in trials)
+            found = [bench.client.run(kind=kind, dataset=dataset)["summary"]["rank"] for dataset in datasets]
+            misses = [f"{got} for {rank}" for got, (rank, _) in zip(found, trials, strict=True) if got != rank]
+            yield Row(case, None, None, len(misses), None, f"misses of {len(trials)}", ", ".join(misses))
+        for name in ("cars", "Frey"):
+            if bench.wants(case := f"{kind}, {name}"):
+                dataset = bench.dataset(npy(sets.NAMED[name](bench.data)))
+                seconds, (job, *_) = bench.fit(kind=kind, dataset=dataset)
+                rank = job["summary"]["rank"]
+                yield Row(case, seconds, bench.fit(kind=kind, dataset=dataset, rank=rank)[0], note=f"rank {rank}")
+
+
 @comparison("classify")
 def classify(bench):
     """`classify` at rank 40, against the nearest neighbour in the same coefficients. The loss is the share wrong."""

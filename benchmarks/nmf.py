@@ -38,6 +38,22 @@ def sparse(bench: Bench):
         yield Row(title, seconds, our_loss=error, measure="relative error", note=f"sparseness within {miss:.0e}")
 
 
+@comparison("nmf-emd")
+def earth_movers(bench: Bench):
+    """Whole jobs with the `emd` loss, and with `frobenius` as the peer. POT measures every 50th image."""
+    import ot
+
+    for title, rank, array, dataset in sets.uploaded(bench, [("Frey", 25), ("CBCL", 25), ("digits", 25)]):
+        rows, times, distances = sets.as_rows(array), [], []
+        costs = ot.dist(np.indices(array.shape[1:], float).reshape(2, -1).T, metric="euclidean")
+        for loss in ("emd", "frobenius"):
+            seconds, (job, *_) = bench.fit(kind="nmf", dataset=dataset, rank=rank, loss=loss)
+            pairs = np.stack([rows, peers.reconstruction(bench, job, rows)], axis=1, dtype=float)[::50]
+            times.append(seconds)
+            distances.append(np.mean([ot.emd2(*pair / pair.sum(axis=1, keepdims=True), costs) for pair in pairs]))
+        yield Row(title, *times, *distances, "exact earth mover's distance, in pixels")
+
+
 @comparison("nmf-encode")
 def encode(bench: Bench):
     """A new encoder against SPAMS's non-negative lasso without a penalty. Both run in this process, on every core,

@@ -82,10 +82,8 @@ def _scan(tiles: Floats, keys: Array, queries: Floats, own: Array, rows: Indices
                 if square < reach and keys[tile * _TILE + lane] != own[query]:
                     place = last
                     while place and squares[query, place - one] > square:
-                        squares[query, place], rows[query, place] = (
-                            squares[query, place - one],
-                            rows[query, place - one],
-                        )
+                        squares[query, place] = squares[query, place - one]
+                        rows[query, place] = rows[query, place - one]
                         place -= one
                     squares[query, place], rows[query, place] = square, tile * _TILE + lane
                     reach = squares[query, last]

@@ -40,7 +40,7 @@ class Spectrum:
 
     def corner(self) -> int | None:
         most = min(self.shape[0] - 1, self.shape[1])
-        errors = dict(enumerate(self.errors[1 : most + 1].tolist(), 1))
+        errors = dict(enumerate(self.errors[1 : min(most, HIGHEST_RANK) + 1].tolist(), 1))
         return _Curve(errors, most).corner() if len(errors) > 1 and errors[1] else None
 
     def confirmed(self, corner: int, errors: Errors) -> int | None:

@@ -28,6 +28,7 @@ class Limits(BaseModel):
     max_job_seconds: PositiveInt = 6 * 3600
     max_query_bytes: ByteSize = ByteSize(256 * MIB)
     max_query_rows: PositiveInt = 10_000
+    max_query_clip_pixels: PositiveInt = 1_600_000_000
     max_result_bytes: ByteSize = ByteSize(2 * GIB)
 
 

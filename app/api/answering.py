@@ -1,6 +1,7 @@
 """From a query's files to its reply: on a thread, unless it is known to be over sooner than a thread could take it."""
 
 import asyncio
+import math
 import time
 from dataclasses import dataclass
 
@@ -15,6 +16,8 @@ from app.errors import LimitError
 from app.inputs import File, is_small_photo
 from app.kinds.queries import Options, public
 from app.model import to_json
+
+_USE_APPLY = "Upload them as a dataset, and submit an `apply` job."
 
 
 @dataclass(slots=True)
@@ -43,8 +46,15 @@ class Question:
         if data.row_count > (limit := self.context.settings.max_query_rows):
             raise LimitError(
                 f"The files hold {data.row_count:,} images, frames or rows, and FACETRY_MAX_QUERY_ROWS is {limit:,}. "
-                "Upload them as a dataset, and submit an `apply` job."
+                + _USE_APPLY
             )
+        if data.pixel_count > (limit := self.context.settings.max_query_clip_pixels):
+            pixels = sum(item.frames * math.prod(item.size) for item in data if item.is_clip)
+            if pixels > limit:
+                raise LimitError(
+                    f"The clips' frames hold {pixels:,} pixels, and FACETRY_MAX_QUERY_CLIP_PIXELS is {limit:,}. "
+                    + _USE_APPLY
+                )
         return data
 
     def _answer(self, loaded: Loaded | None, photo: Collection | None) -> Response:

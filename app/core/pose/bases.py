@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from app.core.nmf import Options, nmf
-from app.core.nnls import nnls
+from app.core.nnls import Nnls
 from app.core.parallel import spread
 from app.core.pose.window import histograms, outlines
 from app.core.samples import Samples
@@ -49,7 +49,7 @@ class Bases:
 
     def encode(self, rows: Floats) -> Floats:
         """The coefficients of both bases: the pose's, then the background's."""
-        return nnls(self.gram, rows @ self.joint.T)
+        return self._solver(rows @ self.joint.T)
 
     def split(self, coefficients: Floats) -> tuple[Floats, Floats]:
         """The histograms of the person, and of the ground."""
@@ -82,6 +82,10 @@ class Bases:
 
         rank = len(self.pose)
         return explained(slice(rank)) / np.maximum(explained(slice(rank, None)), _RATIO_FLOOR)
+
+    @cached_property
+    def _solver(self) -> Nnls:
+        return Nnls(self.gram)
 
     @cached_property
     def _root(self) -> Floats:

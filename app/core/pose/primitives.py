@@ -1,6 +1,7 @@
 """Primitives: typical points, each with a say in what a point near it means."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,9 +10,9 @@ from app.core.detection.regression import gaussian, solve, squared_distances
 from app.core.parallel import slices, spread
 from app.core.samples import Samples
 from app.core.types import Floats, Indices
-from app.core.vq import kmeans
+from app.core.vq import Codebook, kmeans
 
-_BLOCK = 1024
+_BLOCK = 2048
 # Above what float32 leaves of a Gram matrix whose entries are at most 1.
 _ROUNDING = 3e-7
 # k-means sees this many points for each centre. More move no answer.
@@ -48,7 +49,7 @@ class Primitives:
             design = (gaussian(squared_distances(points[rows], centres), width) - common) * roots[rows]
             return np.hstack([design.T @ design, design.T @ columns[rows]])
 
-        total = np.sum(spread(products, slices(len(points), 2 * _BLOCK)), axis=0, dtype=np.float64)
+        total = np.sum(spread(products, slices(len(points), _BLOCK)), axis=0, dtype=np.float64)
         gram, means, moments = np.hsplit(total, [len(centres), len(centres) + 1])
         gram += means * common + (means.T + common.astype(np.float64)) * common[:, None]
         gram[np.diag_indices_from(gram)] += _ROUNDING
@@ -61,7 +62,7 @@ class Primitives:
     @classmethod
     def hard(cls, centres: Floats, points: Floats, labels: Indices, classes: int, others: Floats) -> Self:
         """Each centre answers with its log-probability under each label, then its own points' mean of `others`."""
-        owners = nearest(centres, points)
+        owners, _ = Codebook(centres).nearest(Samples.of(points))
         counts = tally(owners, labels, len(centres), classes)
         sums = np.zeros((len(centres), others.shape[1]))
         np.add.at(sums, owners, others)
@@ -72,19 +73,21 @@ class Primitives:
 
     def __call__(self, points: Floats) -> Floats:
         if not self.width:
-            return self.weights[nearest(self.centres, points)]
+            return self.weights[self.nearest(points)]
         return np.asarray(gaussian(squared_distances(points, self.centres), self.width) @ self.weights)
+
+    def nearest(self, points: Floats) -> Indices:
+        return self._codebook.nearest(Samples.of(points))[0] if len(points) else np.empty(0, np.intp)
+
+    @cached_property
+    def _codebook(self) -> Codebook:
+        return Codebook(self.centres)
 
 
 def typical(points: Floats, count: int, seed: int) -> Floats:
     """At most `count` centres, by k-means."""
     sample = np.random.default_rng(seed).permutation(len(points))[: _POINTS_EACH * count]
     return kmeans(Samples.of(points[sample]), max(1, min(count, len(sample) // 2)), seed=seed).centers
-
-
-def nearest(centres: Floats, points: Floats) -> Indices:
-    blocks = (squared_distances(points[rows], centres).argmin(axis=1) for rows in slices(len(points), _BLOCK))
-    return np.concatenate([np.empty(0, np.intp), *blocks])
 
 
 def tally(owners: Indices, labels: Indices, centres: int, classes: int) -> Indices:

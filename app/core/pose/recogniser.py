@@ -14,7 +14,7 @@ from app.core.pose.crops import framed
 from app.core.pose.footage import Footage
 from app.core.pose.locator import Locator
 from app.core.pose.movement import Motion, moments
-from app.core.pose.primitives import Primitives, nearest
+from app.core.pose.primitives import Primitives
 from app.core.pose.tracking import Passage, follow
 from app.core.pose.window import cut, stances_of
 from app.core.types import Floats, Indices
@@ -85,7 +85,7 @@ class Recogniser:
         answers = self.poses(descriptors).reshape(len(stances), len(views), self.poses.weights.shape[1])
         boxes, own = clipped(_boxes(stances, answers[:, 0]), pyramid.size), descriptors[:: len(views)]
         chances = self._chances(answers[:, :, :-4].mean(axis=1))
-        return People(stances, boxes, scores, own, nearest(self.poses.centres, own), chances)
+        return People(stances, boxes, scores, own, self.poses.nearest(own), chances)
 
     def main_window(self, pyramid: Pyramid) -> tuple[Floats, Floats]:
         """The best person's stance (1, 4) and window. An image in which nobody is found is taken as a crop."""
@@ -107,7 +107,7 @@ class Recogniser:
         if (movements := self.movements) and motion.is_telling:
             moving = np.concatenate([movements.primitives(moments(motion, movements.axes, rows)) for rows in blocks])
             votes = _POSE_SHARE * votes + (1 - _POSE_SHARE) * moving
-        boxes, primitives = clipped(_boxes(stances, answers), footage.size), nearest(self.poses.centres, descriptors)
+        boxes, primitives = clipped(_boxes(stances, answers), footage.size), self.poses.nearest(descriptors)
         return Action(length, frames, boxes, primitives, self._chances(votes.mean(axis=0)))
 
     def _describe(self, passage: Passage) -> Floats:

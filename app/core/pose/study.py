@@ -9,8 +9,9 @@ from app.core.parallel import spread
 from app.core.pose.decoys import with_decoys
 from app.core.pose.discovery import Changes, found_by, guessed
 from app.core.pose.footage import Example, Track
+from app.core.pose.gathering import Budget, affordable, gather
 from app.core.pose.locating import TemplateLocator
-from app.core.pose.material import Budget, Material, affordable, gather
+from app.core.pose.material import Material
 from app.core.types import Report, silent
 from app.errors import InputError
 

@@ -36,7 +36,7 @@ from app.kinds.detection import (
     listed,
     score_detections,
 )
-from app.kinds.pose import fitting, storage
+from app.kinds.pose import fitting, keepsakes, storage
 from app.kinds.pose.examples import Roster, footage_of
 from app.kinds.pose.schema import ACTION, POSE, CropClassification, PoseSpec, PoseState, Separation
 from app.kinds.queries import CLASSIFY, RECONSTRUCT, SIMILAR, Options, Result, SimilarOptions, score_labels
@@ -142,8 +142,7 @@ class PoseKind(Kind[PoseSpec, PoseState]):
         def answer(item: Item, frame: int, pyramid: Pyramid) -> Result:
             floor, limit = (0, max(options.limit, _RANKED)) if is_annotated(item) else (threshold, options.limit)
             people = self.recogniser.people(pyramid, floor, limit, smallest, VIEWS[:1])
-            found = Detections(people.boxes, people.scores, np.full(len(people.boxes), PERSON, object))
-            return as_result(item, frame, found, threshold, options.limit)
+            return as_result(item, frame, _detections(people), threshold, options.limit)
 
         return answer_frames(data, lambda size: shrunk(size, STATURE / (smallest or SMALLEST_STATURE)), answer)
 
@@ -195,7 +194,7 @@ class PoseKind(Kind[PoseSpec, PoseState]):
 
         def answer(item: Item, frame: int, pyramid: Pyramid) -> Result:
             if item.index not in keys:
-                keys[item.index] = np.array([fitting.fingerprint(data, item)], np.uint64)
+                keys[item.index] = np.array([keepsakes.fingerprint(data, item)], np.uint64)
             descriptor = self.recogniser.bases.describe(self.recogniser.main_window(pyramid)[1])
             (rows,), (distances,) = self._index.nearest(descriptor, options.limit, keys[item.index])
             matches = [
@@ -254,7 +253,7 @@ class PoseKind(Kind[PoseSpec, PoseState]):
         return {"label": labels[chances.argmax()], "scores": dict(zip(labels, chances.tolist(), strict=True))}
 
     def _listed(self, people: People) -> list[dict[str, Any]]:
-        found = listed(Detections(people.boxes, people.scores, np.full(len(people.boxes), PERSON, object)))
+        found = listed(_detections(people))
         details = zip(found, people.descriptors, people.primitives.tolist(), people.chances, strict=True)
         return [
             {**each, "descriptor": descriptor, "primitive": primitive, **self._verdict(chances)}
@@ -265,6 +264,10 @@ class PoseKind(Kind[PoseSpec, PoseState]):
         colours = {label: number for number, label in enumerate(self.state.labels)}
         marks = [Mark(one["box"], f"{one['label']} {one['score']:.2f}", colours.get(one["label"], 0)) for one in found]
         return with_boxes(photo, marks)
+
+
+def _detections(people: People) -> Detections:
+    return Detections(people.boxes, people.scores, np.full(len(people.boxes), PERSON, object))
 
 
 def _photo(data: Collection) -> Image.Image:

@@ -1,6 +1,11 @@
+from collections import Counter
+from types import SimpleNamespace
+
 import numpy as np
 
-from app.core.pose.tracking import best_path
+from app.core.pose.footage import Footage
+from app.core.pose.locator import Scoring
+from app.core.pose.tracking import best_path, follow
 
 
 def frame(*people):
@@ -20,3 +25,18 @@ def test_the_path_rides_out_a_weak_frame_and_ends_when_the_person_leaves():
 
 def test_frames_without_candidates_hold_nobody():
     assert np.isnan(best_path([frame(), frame()], 0.16, 0.5)).all()
+
+
+def test_small_sizes_are_searched_only_while_no_large_person_is_in_view(monkeypatch):
+    monkeypatch.setattr("app.core.pose.tracking._HELD_FRAMES", 2)
+    statures, asked = [200, 200, 200, 200, 60, 60], []
+
+    def find(pyramid, threshold, limit, smallest):
+        stature = round(255 * pyramid.luma(np.array([[0, 0, 1, 1]]), 1, 1).item())
+        asked.append(smallest)
+        return np.array([[0, 0, stature / 3, stature]]), np.array([0.999 if stature >= (smallest or 0) else 0])
+
+    locator = SimpleNamespace(scoring=Scoring(), find=find, align=lambda views: np.vstack([each for _, each in views]))
+    footage = Footage((8, 8), 6, 5.0, lambda _: (np.full((8, 8, 1), each, np.uint8) for each in statures))
+    assert [len(passage.present) for passage in follow(footage, locator)] == [2, 2, 2]
+    assert Counter(asked) == {None: 4, 120: 4}

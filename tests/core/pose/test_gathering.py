@@ -5,7 +5,7 @@ import numpy as np
 
 from app.core.detection.boxes import as_boxes
 from app.core.pose.footage import Example, Footage, Track
-from app.core.pose.material import Budget, affordable, gather
+from app.core.pose.gathering import Budget, affordable, gather
 from app.core.pose.window import cut
 
 

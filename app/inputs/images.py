@@ -103,7 +103,7 @@ def _decode_png(file: File, channels: int) -> Pixels | None:
     if bits == 16:
         (frame,) = av.CodecContext.create("png", "r").decode(av.Packet(data))
         plane = frame.planes[0]
-        rows = np.frombuffer(plane, ">u2").reshape(-1, plane.line_size // 2)[: frame.height]
+        rows = np.frombuffer(bytes(plane), ">u2").reshape(-1, plane.line_size // 2)[: frame.height]
         counts = rows[:, : frame.width * len(frame.format.components)].reshape(frame.height, frame.width, -1)
         return _opaque(as_pixels(counts), channels)
     if color_type == _PNG_GREY_ALPHA or b"tRNS" in data[: data.find(b"IDAT")]:

@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -100,18 +100,26 @@ def _holds_intensities(page: Any) -> bool:
     return is_direct and (page.bitspersample == 1 or page.bitspersample >= 8)
 
 
-def _breaks_off(tiff: TiffFile, file: File) -> bool:
-    """Whether the last page points to another, which tifffile could not read and passed over."""
-    link = tiff.pages.next_page_offset
-    return link is not None and any(file.data[link : link + tiff.tiff.offsetsize])
+def _breaks_off(data: bytes | memoryview) -> bool:
+    """Whether the chain of pages leaves the file, which tifffile passes over. A loop it may follow for ever."""
+    order: Literal["little", "big"] = "little" if data[:2] == b"II" else "big"
+    link, link_bytes, count_bytes, tag_bytes = (8, 8, 8, 20) if b"+" in bytes(data[2:4]) else (4, 4, 2, 12)  # BigTIFF
+    seen = set()
+    while page := int.from_bytes(data[link : link + link_bytes], order):
+        if page in seen:
+            raise ValueError("its pages form a loop")
+        seen.add(page)
+        link = page + count_bytes + tag_bytes * int.from_bytes(data[page : page + count_bytes], order)
+    return link > len(data)
 
 
 def read_tiff(file: File, limits: Limits) -> Picture:
+    breaks_off = _breaks_off(file.data)
     with _open(file) as tiff:
         first = tiff.pages.first
         if first.is_dng or first.photometric == PHOTOMETRIC.CFA or file.data[8:10] == b"CR":
             raise UnreadableError("it is a camera's raw file. Develop it to TIFF or JPEG.")
-        if not tiff.is_imagej and _breaks_off(tiff, file):
+        if breaks_off and not tiff.is_imagej:
             raise UnreadableError(_CUT_SHORT)
         is_scientific = tiff.is_imagej or tiff.is_ome  # Their palettes are only for display.
         if not is_scientific and not all(_holds_intensities(series.keyframe) for series in tiff.series):

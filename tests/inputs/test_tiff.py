@@ -1,4 +1,5 @@
 import io
+import struct
 
 import numpy as np
 import pytest
@@ -15,6 +16,17 @@ def tiff(array, **options):
 
 def counts(*shape, dtype="u2"):
     return (400 + np.arange(np.prod(shape))).reshape(shape).astype(dtype)
+
+
+@pytest.mark.parametrize("options", [{"imagej": True}, {}, {"bigtiff": True, "byteorder": ">"}])
+def test_pages_that_form_a_loop(load, options):
+    tifffile.imwrite(buffer := io.BytesIO(), np.zeros((150, 8, 8), "u1"), **options)
+    assert load(buffer.getvalue()).count == 150
+    with tifffile.TiffFile(io.BytesIO(buffer.getvalue())) as tiff:
+        buffer.seek(tiff.pages.next_page_offset)
+        buffer.write(struct.pack(tiff.tiff.offsetformat, tiff.pages.first.offset))
+    with pytest.raises(InputError, match="form a loop"):
+        load(buffer.getvalue())
 
 
 def test_png_compression_is_refused(load):

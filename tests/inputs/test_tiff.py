@@ -21,7 +21,7 @@ def counts(*shape, dtype="u2"):
 @pytest.mark.parametrize("options", [{"imagej": True}, {}, {"bigtiff": True, "byteorder": ">"}])
 def test_pages_that_form_a_loop(load, options):
     tifffile.imwrite(buffer := io.BytesIO(), np.zeros((150, 8, 8), "u1"), **options)
-    assert load(buffer.getvalue()).count == 150
+    assert (stack := load(buffer.getvalue())).count * stack.channels == 150
     with tifffile.TiffFile(io.BytesIO(buffer.getvalue())) as tiff:
         buffer.seek(tiff.pages.next_page_offset)
         buffer.write(struct.pack(tiff.tiff.offsetformat, tiff.pages.first.offset))

@@ -16,7 +16,7 @@ from app.core.vq.partition import MOST_ROUNDS, Partition, means
 _SKETCH_WIDTH = 64
 _SKETCH_TEACHERS = 1024
 # The first clustering sees this many rows, or this many for each cluster. More would barely move the centres.
-_SAMPLE_ROWS = 20_000
+_SAMPLE_ROWS = 10_000
 _SAMPLE_ROWS_EACH = 100
 # Seeding reads its rows once for each centre, so it takes no more of them than this, over the number of centres.
 _SEEDING_READS = 2**20

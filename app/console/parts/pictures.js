@@ -49,7 +49,11 @@ export function picture(request, alt = "", ...over) {
     holder.dispatchEvent(new CustomEvent("shape", { bubbles: true, detail: entry.aspect }));
     sharpen(image, image.naturalWidth);
   };
-  const fail = (error) => isCancel(error) || fill(holder, el("small", { title: error.message }, "No picture"));
+  const fail = (error) => {
+    if (isCancel(error)) return;
+    holder.classList.remove("waiting");
+    fill(holder, el("small", { title: error.message }, "No picture", el("span.why", `. ${error.message}`)));
+  };
   const load = () =>
     (entry.loading ??= blobOf(request).then(blobUrl)).then((url) => (image.src = entry.url = url), fail);
   return entry.url ? holder : whenNear(holder, load);

@@ -1,13 +1,16 @@
 """Models and their names. A model appears in one transaction, so it is whole or absent."""
 
 import io
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
 import numpy as np
 import orjson
+from numpy.lib import format as npy
 from pydantic import BaseModel, Field
 
+from app.core.types import Array
 from app.errors import NotFoundError
 from app.model import Header, Model, to_json
 from app.store.database import CHUNK_BYTES, Database, Idempotency, Staged, Write, key, new_id, now
@@ -55,12 +58,9 @@ class Models:
 
     def stage(self, staging: str, model: Model, listing: dict[str, list[str]]) -> tuple[str, Write]:
         """Write a model aside. Gives its id, and the writes by which a transaction makes it appear."""
-        id, buffer = new_id("mdl"), io.BytesIO()
-        for array in model.arrays.values():
-            np.save(buffer, np.asarray(array, order="C"), allow_pickle=False)
-        payload, staged = buffer.getbuffer(), Staged(self._database, staging)
-        for start in range(0, len(payload), CHUNK_BYTES):
-            staged.add(payload[start : start + CHUNK_BYTES])
+        id, staged = new_id("mdl"), Staged(self._database, staging)
+        for chunk in _as_npy(model.arrays.values()):
+            staged.add(chunk)
         adopt, header = staged.adopt(_arrays_key(id)), model.header
         shown = {"kind": header.kind, "spec": header.spec, "summary": header.summary, "created_at": now(), **listing}
         fields = {"shown": to_json(shown), "state": to_json(header.state), "arrays": to_json(list(model.arrays))}
@@ -139,6 +139,20 @@ class Models:
         taken = self._redis.lrange(_taken_key(id), 0, -1)
         holders = self._redis.hmget(_NAMES, taken) if taken else []
         return [name.decode() for name, holder in zip(taken, holders, strict=True) if holder == id.encode()]
+
+
+def _as_npy(arrays: Iterable[Array]) -> Iterator[bytes]:
+    """One .npy after another, in chunks: a copy of the whole would take as long as storing it does."""
+    buffer = io.BytesIO()
+    for array in (np.asarray(each, order="C") for each in arrays):
+        npy.write_array_header_1_0(buffer, npy.header_data_from_array_1_0(array))
+        data = array.reshape(-1).view(np.uint8)
+        for start in range(0, len(data), CHUNK_BYTES):
+            buffer.write(data[start : start + CHUNK_BYTES].data)
+            if buffer.tell() >= CHUNK_BYTES:
+                yield buffer.getvalue()
+                buffer = io.BytesIO()
+    yield buffer.getvalue()
 
 
 def _take(pipeline: Any, id: str, name: str) -> None:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from itertools import count, pairwise
+from itertools import count
 from typing import Any, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the limit below reaches it)
@@ -67,5 +67,14 @@ def slices(length: int, size: int) -> list[slice]:
 
 def shares(length: int) -> list[slice]:
     """`range(length)` in one even slice for each core."""
-    parts = max(1, min(cores(), length))
-    return [slice(*ends) for ends in pairwise(length * part // parts for part in range(parts + 1))]
+    return _evenly(length, max(1, min(cores(), length)))
+
+
+def batches(length: int, least: int, most: int) -> list[slice]:
+    """Even slices of `range(length)`, of at most `most`: as many for each core, or fewer to stay above `least`."""
+    needed = -(-length // most)
+    return _evenly(length, max(needed, min(-(-needed // cores()) * cores(), length // max(least, 1))))
+
+
+def _evenly(length: int, parts: int) -> list[slice]:
+    return [slice(length * part // parts, length * (part + 1) // parts) for part in range(parts)]

@@ -8,10 +8,9 @@ an orthonormal basis Q of their span, where float32 is enough. With H = LQ, what
 import numba
 import numpy as np
 
-from app.core.batches import batches
 from app.core.kernels import const, kernel
 from app.core.nnls import Nnls
-from app.core.parallel import spread
+from app.core.parallel import batches, spread
 from app.core.samples import Samples
 from app.core.sketch import orthonormal
 from app.core.types import Floats

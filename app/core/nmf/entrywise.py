@@ -8,10 +8,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from app.core.batches import batches
 from app.core.nmf.descent import Factors, Iterate
 from app.core.nmf.quadratic import TINY, Rule
-from app.core.parallel import cores, spread
+from app.core.parallel import batches, cores, spread
 from app.core.samples import MIN_BLOCK_ROWS, Samples
 from app.core.types import Floats
 

@@ -10,12 +10,11 @@ from typing import Protocol
 
 import numpy as np
 
-from app.core.batches import batches
 from app.core.nmf.descent import Factors, Iterate
 from app.core.nmf.sparse import Sparseness
 from app.core.nmf.transport import Transport
 from app.core.nnls import hals
-from app.core.parallel import spread
+from app.core.parallel import batches, spread
 from app.core.samples import Samples
 from app.core.sketch import Sketch
 from app.core.types import Floats

@@ -11,8 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy.fft import dctn, idctn
 
-from app.core.batches import batches
-from app.core.parallel import spread
+from app.core.parallel import batches, spread
 from app.core.types import Floats
 
 # Fewer values than this do not repay waking another thread.

@@ -3,12 +3,13 @@
 import numpy as np
 from scipy.linalg import cho_solve
 
-from app.core.types import Floats, Mask
+from app.core.types import Floats, Indices, Mask
 
 
-def balanced(positive: Mask) -> Floats:
-    """Weights that sum to a half over each class."""
-    return np.asarray(0.5 / np.where(positive, positive.sum(), (~positive).sum()), np.float32)
+def balanced(classes: Indices | Mask) -> Floats:
+    """Weights that sum to 1, and give every class the same say."""
+    weights = 1 / np.bincount(classes)[classes.astype(int)]
+    return np.asarray(weights / weights.sum(), np.float32)
 
 
 def solve(gram: Floats, products: Floats, lift: float = 1e-6) -> Floats:

@@ -63,6 +63,7 @@ def _is_grey(image: ImageFile.ImageFile) -> bool:
 
 
 def _decode(image: ImageFile.ImageFile, channels: int) -> Pixels:
+    image.load()  # A GIF's frame may gain transparency only now.
     if image.mode == "I" and image.format == "PPM":
         return np.asarray(image).astype(np.uint16)
     if image.mode[0] in "IF":
@@ -91,8 +92,6 @@ def _decode_deep(file: File, image: ImageFile.ImageFile) -> Pixels | None:
         counts, bits = imagecodecs.avif_decode(bytes(file.data), index=0, numthreads=1), 12 if found["twelve"] else 10
     else:
         return None
-    if counts.shape[1::-1] != image.size:
-        raise ValueError("its size is not the one that its header gives")
     return _full_range(counts, 2**bits - 1) if counts.dtype == np.uint16 else None  # Its gain map alone may be deep.
 
 
@@ -144,7 +143,10 @@ class Photo(Picture):
             if self.is_clip:
                 yield from self._animation(start)
             elif start == 0:
-                yield self._still(at_least)
+                pixels = self._still(at_least)
+                if self.form != "JPEG" and pixels.shape[1::-1] != self.size:
+                    raise ValueError("its size is not the one that its header gives")
+                yield pixels
 
     def _still(self, at_least: Size | None) -> Pixels:
         if self.form == "PNG" and (pixels := _decode_png(self.file, self.channels)) is not None:

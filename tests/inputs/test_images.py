@@ -171,6 +171,24 @@ def test_a_damaged_png_leaks_nothing(load, shape, dtype):
     assert held < 10 * 200 * 200
 
 
+def test_a_heic_of_another_size_than_its_header(load, photo):
+    Image.fromarray(photo).save(buffer := io.BytesIO(), "HEIF")
+    data = bytearray(buffer.getvalue())
+    data[data.index(b"clap") + 7] = 90  # The width of its crop.
+    with pytest.raises(InputError, match="damaged"):
+        only(load(data))
+
+
+def test_a_gif_frame_that_overhangs_its_screen(load, photo):
+    first = Image.fromarray(photo).quantize(64)
+    second = first.copy()
+    second.paste(0, (0, 0, 40, 1))
+    second.paste(0, (0, 19, 40, 20))
+    first.save(buffer := io.BytesIO(), "GIF", save_all=True, append_images=[second])
+    before, _, after = buffer.getvalue().rpartition(b",\0\0\0\0(\0")  # The last frame's left, top and width.
+    assert [frame.shape for frame in load(before + b",\5\0\0\0(\0" + after).frames()] == [(20, 40, 3)] * 2
+
+
 def test_heic_without_its_extra_names_the_extra(load, monkeypatch):
     monkeypatch.setattr(images, "HAS_HEIC", False)
     with pytest.raises(InputError, match=r"facetry\[heic\]"):

@@ -18,7 +18,7 @@ _CALIBRATION_SCENES, _CALIBRATION_CANDIDATES = 100, 12
 # F1 peaks at a threshold of half its own value. This is lower, as a missed person costs more than a stray box.
 _THRESHOLD_SHARE, _LOWEST_THRESHOLD = 0.25, 0.15
 # It rises to half the score of all but this percentage of the people, which costs little and guards unfamiliar scenes.
-_FAINT_PERCENTILE = 5
+_FAINT_PERCENTILE = 10
 
 Search = Callable[[Pyramid, int, float], tuple[Floats, Floats]]
 """From an image, a limit and a smallest stature to stances and their margins, best first."""

@@ -93,9 +93,3 @@ def typical(points: Floats, count: int, seed: int) -> Floats:
 def tally(owners: Indices, labels: Indices, centres: int, classes: int) -> Indices:
     """How many points (centres, classes) of each label each centre owns."""
     return np.bincount(owners * classes + labels, minlength=centres * classes).reshape(centres, classes)
-
-
-def balanced(labels: Indices) -> Floats:
-    """Weights that give every label the same say."""
-    weights = 1 / np.bincount(labels)[labels]
-    return np.asarray(weights / weights.sum())

@@ -6,13 +6,14 @@ from typing import TypeVar
 
 import numpy as np
 
+from app.core.detection.regression import balanced
 from app.core.parallel import slices, spread
 from app.core.pose.bases import POSE_RANK, Bases
 from app.core.pose.locating import TemplateLocator
 from app.core.pose.locator import Locator
 from app.core.pose.material import Material, Take
 from app.core.pose.movement import Motion, moments, principal_axes
-from app.core.pose.primitives import Primitives, balanced, typical
+from app.core.pose.primitives import Primitives, typical
 from app.core.pose.ratio import RatioLocator
 from app.core.pose.recogniser import Movements, Recogniser
 from app.core.pose.rehearsal import Rehearsal

@@ -1,7 +1,8 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from app.core.pose.primitives import Primitives, balanced
+from app.core.detection.regression import balanced
+from app.core.pose.primitives import Primitives
 
 POINTS = np.random.default_rng(0).normal(size=(60, 5)).astype(np.float32)
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numba
 import numpy as np
-from scipy.linalg import eigh
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import shortest_path
 from scipy.spatial.distance import cdist, pdist, squareform
@@ -18,7 +17,7 @@ from app.core.kernels import const, kernel, subroutine
 from app.core.neighbours import Index
 from app.core.parallel import spread
 from app.core.samples import Samples
-from app.core.sketch import Sketch, sketch, subset
+from app.core.sketch import Sketch, largest_eigenpairs, sketch, subset
 from app.core.types import Floats, Indices
 
 FEWEST_ROWS = 12
@@ -171,7 +170,7 @@ def _isomap_neighbours(points: Floats, axes: int) -> int:
             return np.inf
         squares = geodesics**2 - np.mean(geodesics**2, axis=0)
         products = (squares.mean(axis=1, keepdims=True) - squares) / 2
-        values, vectors = eigh(products, subset_by_index=(max(0, n - axes), n - 1))
+        values, vectors = largest_eigenpairs(products, min(axes, n))
         flat, curved = pdist(vectors * np.sqrt(values.clip(0))), squareform(geodesics, checks=False)
         flat, curved = flat - flat.mean(), curved - curved.mean()
         return float(1 - (flat @ curved) ** 2 / ((flat @ flat) * (curved @ curved) or 1))

@@ -1,6 +1,7 @@
 """A truncated SVD of streamed rows: from their Gram matrix where that is small, and else by subspace iteration."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -129,11 +130,21 @@ def exact_subspace(samples: Samples, rank: int, dtype: DTypeLike) -> Floats:
     """X's leading right singular vectors, from the Gram matrix of its shorter side. That is float64 if it must be."""
     n, d = samples.shape
     gram = samples.sum(lambda _, block: block.T @ block, dtype) if d <= n else row_gram(samples, dtype)
-    variances, axes = scipy.linalg.eigh(gram.astype(dtype), subset_by_index=(len(gram) - rank, len(gram) - 1))
+    variances, axes = largest_eigenpairs(gram.astype(dtype), rank)
     if dtype != np.float64 and variances[0] < _SINGLE_RESOLUTION * variances[-1]:
         return exact_subspace(samples, rank, np.float64)
     axes = np.ascontiguousarray(axes[:, ::-1])
     return axes.T if d <= n else orthonormal(_mixed(axes, samples))
+
+
+def largest_eigenpairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
+    """Of a symmetric matrix, in rising order. LAPACK's quick driver may come up short where eigenvalues repeat."""
+    with suppress(np.linalg.LinAlgError):
+        values, vectors = scipy.linalg.eigh(matrix, subset_by_index=(len(matrix) - count, len(matrix) - 1))
+        if len(values) == count:
+            return values, vectors
+    values, vectors = np.linalg.eigh(matrix)
+    return values[-count:], vectors[:, -count:]
 
 
 def row_gram(samples: Samples, dtype: DTypeLike) -> Floats:

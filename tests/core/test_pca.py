@@ -53,3 +53,13 @@ def test_one_wild_row_that_the_first_guess_missed_is_found():
     matrix = np.random.default_rng(0).normal(size=(6000, 460)).astype(np.float32)
     matrix[4321, 7] = 500
     assert fit(matrix, 2).components[0, 7] > 0.99
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("classes", [12, 30, 64, 100])
+def test_repeated_eigenvalues_of_balanced_one_hot_columns(classes, dtype):
+    matrix = np.eye(classes, dtype=dtype)[np.arange(20 * classes) % classes]
+    for rank in (1, 2, 4, 9):
+        found = fit(matrix, rank)
+        np.testing.assert_allclose(found.components @ found.components.T, np.eye(rank), atol=1e-4)
+        assert found.residuals @ found.residuals == pytest.approx(spectrum(matrix)[rank:].sum(), rel=1e-4)

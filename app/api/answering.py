@@ -2,8 +2,9 @@
 
 import asyncio
 import math
-import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import orjson
 from fastapi import Response
@@ -11,9 +12,10 @@ from fastapi import Response
 from app.api.cache import Loaded
 from app.api.context import Context
 from app.api.conventions import json_reply, png_reply
+from app.api.pace import Case
 from app.collection import Collection, read_upload
 from app.errors import LimitError
-from app.inputs import File, is_small_photo
+from app.inputs import File, small_photo_form
 from app.kinds.queries import Options, public
 from app.model import to_json
 
@@ -31,15 +33,23 @@ class Question:
     as_picture: bool
 
     async def answer(self) -> Response:
-        data = None
-        if (loaded := self.context.models.at_hand(self.ref)) and self._is_of_one_photo():
-            data = self._read()
-            if loaded.pace.is_brief(self.query, self.options, data.pixel_count):
-                return self._answer(loaded, data)
-        return await asyncio.get_running_loop().run_in_executor(self.context.query_threads, self._answer, loaded, data)
+        is_single = len(self.files) == 1 and not self.as_picture
+        form = small_photo_form(self.files[0]) if is_single else None
+        if not (form and (loaded := self.context.models.at_hand(self.ref))):
+            return await self._on_thread(self._answer)
+        photo = self._read()
+        case = Case(self.query, form, self.options, photo.pixel_count)
+        timed = partial(loaded.pace.run, case, partial(self._results, loaded, photo))
+        return timed() if loaded.pace.is_brief(case) else await self._on_thread(timed)
 
-    def _is_of_one_photo(self) -> bool:
-        return len(self.files) == 1 and not self.as_picture and is_small_photo(self.files[0])
+    async def _on_thread(self, work: Callable[[], Response]) -> Response:
+        return await asyncio.get_running_loop().run_in_executor(self.context.query_threads, work)
+
+    def _answer(self) -> Response:
+        loaded, data = self.context.models.get(self.ref), self._read()
+        if self.as_picture:
+            return png_reply(loaded.model.picture(self.query, data, self.options))
+        return self._results(loaded, data)
 
     def _read(self) -> Collection:
         data = read_upload(self.files, self.context.query_limits, self.axes)
@@ -56,17 +66,6 @@ class Question:
                     + _USE_APPLY
                 )
         return data
-
-    def _answer(self, loaded: Loaded | None, photo: Collection | None) -> Response:
-        loaded = loaded or self.context.models.get(self.ref)
-        if self.as_picture:
-            return png_reply(loaded.model.picture(self.query, self._read(), self.options))
-        if photo is None:
-            return self._results(loaded, self._read())
-        began = time.thread_time()
-        reply = self._results(loaded, photo)
-        loaded.pace.note(self.query, self.options, photo.pixel_count, time.thread_time() - began)
-        return reply
 
     def _results(self, loaded: Loaded, data: Collection) -> Response:
         results, room = [], int(self.context.settings.max_query_bytes)

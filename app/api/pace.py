@@ -1,24 +1,43 @@
 """Which queries are over so soon that handing them to a thread would double their cost."""
 
+import time
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
 from app.kinds.queries import Options
 
-# The longest that a query may hold up the event loop: about what three requests take to parse.
+Reply = TypeVar("Reply")
+
+# How long a query may hold up the event loop: about what three requests take to parse.
 BRIEF_SECONDS = 0.001
 
 
+class Case(NamedTuple):
+    """What decides the cost of a query on one photo."""
+
+    query: str
+    form: str
+    options: Options
+    pixels: int
+
+
 class Pace:
-    """For each of a model's queries, the options and the largest photo with which it has proved brief."""
+    """For each of a model's queries and each form of photo, the largest case that has proved brief."""
 
     def __init__(self) -> None:
-        self._proved: dict[str, tuple[Options, int]] = {}
+        self._proved: dict[tuple[str, str], Case] = {}
 
-    def is_brief(self, query: str, options: Options, pixels: int) -> bool:
-        proved = self._proved.get(query)
-        return proved is not None and pixels <= proved[1] and (options is proved[0] or options == proved[0])
+    def is_brief(self, case: Case) -> bool:
+        proved = self._proved.get((case.query, case.form))
+        return proved is not None and case.pixels <= proved.pixels and case.options == proved.options
 
-    def note(self, query: str, options: Options, pixels: int, seconds: float) -> None:
-        if self.is_brief(query, options, pixels):
-            if seconds > BRIEF_SECONDS:
-                self._proved.pop(query, None)
-        elif seconds <= BRIEF_SECONDS:
-            self._proved[query] = options, pixels
+    def run(self, case: Case, answer: Callable[[], Reply]) -> Reply:
+        """A case that was taken for brief, and proves slow or fails, withdraws the proof."""
+        key, proof = (case.query, case.form), case
+        if self.is_brief(case):
+            proof = self._proved.pop(key, case)
+        began = time.thread_time()
+        reply = answer()
+        if time.thread_time() - began <= BRIEF_SECONDS:
+            self._proved[key] = proof
+        return reply

@@ -38,7 +38,7 @@ MARKS = ("label", "split", "group")
 
 def pixel_count(items: Array) -> int:
     """Over all their frames, at full size."""
-    return sum(frames * width * height for _, _, frames, width, height, *_ in items.tolist())
+    return int((items["width"].astype(np.int64) * items["height"]) @ items["frames"])
 
 
 class Vectors(BaseModel):

@@ -7,7 +7,7 @@ from app.inputs.entries import Annotations
 from app.inputs.matching import Annotated, Described, annotate
 from app.inputs.paths import NameIndex, clean_path, common_folder, folder_marks
 from app.inputs.pixels import as_pixels
-from app.inputs.reader import Content, is_small_photo, read
+from app.inputs.reader import Content, read, small_photo_form
 
 __all__ = [
     "Annotated",
@@ -35,7 +35,7 @@ __all__ = [
     "folder_marks",
     "inflate",
     "is_archive",
-    "is_small_photo",
     "read",
+    "small_photo_form",
     "unpack",
 ]

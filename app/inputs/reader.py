@@ -49,10 +49,11 @@ _SIGNATURES = {
 _FORM = re.compile(b"|".join(b"(?P<%b>%b)" % (form.encode(), magic) for form, magic in _SIGNATURES.items()), re.DOTALL)
 
 
-def is_small_photo(file: File) -> bool:
-    """Whether `read` would only look at a short, plain header."""
-    found = _FORM.match(file.data)
-    return found is not None and found.lastgroup in ("JPEG", "PNG", "PPM", "BMP") and len(file.data) <= 2**18
+def small_photo_form(file: File) -> str | None:
+    """The format of a small file of which `read` only looks at a plain header, and whose decoder is compiled code."""
+    form = (found := _FORM.match(file.data)) and found.lastgroup
+    is_plain = form in ("JPEG", "PNG") or (form == "PPM" and file.data[1] in b"56")
+    return form if is_plain and len(file.data) <= 2**18 else None
 
 
 def read(file: File, limits: Limits, axes: str | None = None) -> Content:

@@ -7,23 +7,37 @@ import pytest
 from PIL import Image
 
 from app.api import pace
-from app.api.pace import BRIEF_SECONDS, Pace
+from app.api.pace import BRIEF_SECONDS, Case, Pace
 from app.kinds.pca import Pca
 from app.kinds.queries import SimilarOptions
 from tests.support import noise, npy, png, problem, zipped
 
 
-def test_a_query_is_brief_only_as_far_as_it_has_proved():
-    known, few, many = Pace(), SimilarOptions(limit=5), SimilarOptions(limit=500)
-    assert not known.is_brief("similar", few, 1)
-    known.note("similar", few, 100, BRIEF_SECONDS / 2)
-    known.note("similar", few, 900, BRIEF_SECONDS * 2)
-    assert known.is_brief("similar", SimilarOptions(limit=5), 100)
-    assert not known.is_brief("similar", few, 101)
-    assert not known.is_brief("similar", many, 100)
-    assert not known.is_brief("encode", few, 100)
-    known.note("similar", few, 50, BRIEF_SECONDS * 2)
-    assert not known.is_brief("similar", few, 50)
+def test_a_query_is_brief_only_as_far_as_it_has_proved(monkeypatch):
+    known, case = Pace(), Case("similar", "JPEG", SimilarOptions(limit=5), 100)
+
+    def run(case, seconds):
+        monkeypatch.setattr(pace.time, "thread_time", iter([0, seconds]).__next__)
+        assert known.run(case, lambda: "reply") == "reply"
+
+    assert not known.is_brief(case)
+    run(case, BRIEF_SECONDS / 2)
+    run(case._replace(pixels=50), BRIEF_SECONDS / 2)
+    run(case._replace(pixels=900), BRIEF_SECONDS * 2)
+    assert known.is_brief(case)
+    for other in ({"pixels": 101}, {"options": SimilarOptions(limit=500)}, {"query": "encode"}, {"form": "PNG"}):
+        assert not known.is_brief(case._replace(**other))
+    run(case._replace(pixels=50), BRIEF_SECONDS * 2)
+    assert not known.is_brief(case)
+
+
+def test_a_query_that_fails_withdraws_the_proof(monkeypatch):
+    monkeypatch.setattr(pace, "BRIEF_SECONDS", 3600)
+    known, case = Pace(), Case("similar", "JPEG", SimilarOptions(), 100)
+    known.run(case, list)
+    with pytest.raises(ZeroDivisionError):
+        known.run(case, lambda: 1 / 0)
+    assert not known.is_brief(case)
 
 
 @pytest.fixture
@@ -52,6 +66,7 @@ def test_all_but_one_photo_of_a_proved_size_goes_to_a_thread(on_loop):
     assert not on_loop(photo, photo)
     assert not on_loop(zipped({"a.png": photo}))
     assert not on_loop(npy(noise(1, 8, 8)))
+    assert not any(on_loop(b"P2 8 8 255 " + b"7 " * 64) for _ in range(2))
     assert on_loop(photo)
 
 

@@ -4,7 +4,6 @@ import json
 import resource
 import sys
 from contextlib import suppress
-from functools import partial
 
 from app.errors import FacetryError
 from app.local import importing
@@ -22,14 +21,14 @@ def main(workers: int, host: str | None = None, port: int = 0, demo: bool = Fals
     try:
         settings = read_settings()
         start_logging(settings.log_level)
-        url = None if host is None else start_service(supervisor, settings, host, port)
+        service = None if host is None else start_service(supervisor, settings, host, port)
         # Imported late, so that Redis and the API start while the numerical libraries load.
         with importing():
             from workers.pool import keep_house, start_workers
 
         start_workers(supervisor, workers)
-        if url:
-            supervisor.run_aside("the announcement", partial(announce, settings, url, demo))
+        if service:
+            announce(supervisor, settings, *service, demo)
         else:
             log.info("the worker is ready")
         keep_house(supervisor)

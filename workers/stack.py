@@ -20,8 +20,8 @@ from workers.supervisor import Child, Supervisor, program
 LOCK_SECONDS = 2
 
 
-def start_service(supervisor: Supervisor, settings: Settings, host: str, port: int) -> str:
-    """Start Redis and the API, and give the API's address."""
+def start_service(supervisor: Supervisor, settings: Settings, host: str, port: int) -> tuple[Child, str]:
+    """Start Redis and the API, and give the API and its address."""
     settings.data_dir.mkdir(0o700, parents=True, exist_ok=True)
     lock = _lock(settings.data_dir) if settings.redis_url is None else None
     listener = _listen(settings, host, port)
@@ -35,23 +35,38 @@ def start_service(supervisor: Supervisor, settings: Settings, host: str, port: i
     descriptor = listener.detach()
     # Otherwise each of the API's many threads keeps a heap as large as the largest request that it has served.
     os.environ.setdefault("MALLOC_ARENA_MAX", "2")
-    supervisor.add(Child("the API", program([sys.executable, "-P", "-m", "app.api", str(descriptor)], descriptor)))
+    api = Child("the API", program([sys.executable, "-P", "-m", "app.api", str(descriptor)], descriptor))
     reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
-    return f"http://[{reachable}]:{port}" if ":" in reachable else f"http://{reachable}:{port}"
+    return supervisor.add(api), f"http://[{reachable}]:{port}" if ":" in reachable else f"http://{reachable}:{port}"
 
 
-def announce(settings: Settings, url: str, demo: bool) -> None:
-    from app.client import Client  # Late, or Redis and the API would wait for httpx to load.
+def announce(supervisor: Supervisor, settings: Settings, api: Child, url: str, demo: bool) -> None:
+    """Wait for the API, and say where it is. One that dies before it was ever ready is not started again."""
+    import httpx  # Late, or Redis and the API would wait for it to load.
 
-    client = Client(url, settings.api_key.get_secret_value() if settings.api_key else None)
-    while client.http.get("/readyz").is_error:
-        time.sleep(0.02)
-    print(f"{READY}{url}", flush=True)
-    if demo:
-        if client.http.get("/v1/models/demo").is_error:
+    from app.client import Client
+
+    def connect() -> Client:
+        return Client(url, settings.api_key.get_secret_value() if settings.api_key else None)
+
+    def show_demo() -> None:
+        if (client := connect()).http.get("/v1/models/demo").is_error:
             client.run(kind="archetypes", dataset=client.sample()["id"], rank=8, name="demo")
         print(f"The demo model is at {url}/v1/models/demo", flush=True)
         print(f"See it in the console at {url}/#/models/demo", flush=True)
+
+    with connect().http as http:
+        while True:
+            with suppress(httpx.TransportError):
+                if http.get("/readyz", timeout=1).is_success:
+                    break
+            if api.reap():
+                raise UnavailableError("The API did not start. The log says why.")
+            supervisor.revive()
+            time.sleep(0.02)
+    print(f"{READY}{url}", flush=True)
+    if demo:
+        supervisor.run_aside("the demo", show_demo)
 
 
 def _listen(settings: Settings, host: str, port: int) -> socket.socket:

@@ -70,7 +70,8 @@ class Worker(rq.Worker):
             # Both do nothing to a task that has ended or moved on.
             patiently(lambda: tasks.retry(attempt, self._crash))
             patiently(lambda: tasks.forget(attempt))
-        self._living_horse()
+        if not self._stop_requested:
+            self._living_horse()
 
     def fork_work_horse(self, job: Job, queue: rq.Queue) -> None:
         assert self.execution is not None

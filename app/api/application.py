@@ -1,6 +1,7 @@
 """The app factory."""
 
 import asyncio
+import os
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -15,6 +16,7 @@ from app.api.gate import Gate
 from app.api.problems import PROBLEMS, handle_problems, refuse_unknown_parameters
 from app.api.schema import complete_schema
 from app.kinds import warm_up
+from app.logs import log
 from app.settings import Settings
 
 DESCRIPTION = """Upload images as a **dataset**, submit a **job** that fits a **model** to them, and query the model.
@@ -27,7 +29,11 @@ def create_app(settings: Settings) -> FastAPI:
 
     def warm() -> None:
         # Backwards: on a first start the workers compile from the front, and each finds the other's half cached.
-        warm_up(slice(None, None, -1))
+        try:
+            warm_up(slice(None, None, -1))
+        except Exception:
+            log.exception("the kernels did not load")
+            os._exit(1)
         context.warm = True
 
     @asynccontextmanager

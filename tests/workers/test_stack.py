@@ -53,6 +53,12 @@ def test_unsafe_or_mistaken_starts_are_refused(tmp_path):
     assert "FACETRY_REDIS_URL" in refusal("worker", data_dir=tmp_path / "a")
 
 
+def test_an_api_that_cannot_start_stops_the_stack(tmp_path, monkeypatch):
+    (tmp_path / "uvicorn.py").write_text("raise SystemExit(1)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert "The API did not start" in refusal("serve", "--port", 0, "--workers", 0, data_dir=tmp_path / "a")
+
+
 def test_a_job_that_keeps_killing_its_worker_fails_and_says_why(stack, client):
     job, killed = start_long_job(client), []
     for _ in range(TRIES):

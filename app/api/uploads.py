@@ -2,13 +2,14 @@
 
 import hashlib
 import io
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from anyio import to_thread
 from fastapi import Request
-from multipart import MultipartError, MultipartSegment, PushMultipartParser, parse_options_header
+from multipart import MultipartError, MultipartSegment, PushMultipartParser
 
 from app.api.gate import BODY_LIMIT
 from app.errors import InputError, LimitError
@@ -16,6 +17,8 @@ from app.inputs import File, clean_path
 from app.settings import MIB, Settings
 from app.store.packs import PackWriter, read_pack
 
+# Clients often leave out the quotes that a boundary with `=` or `/` should have.
+_BOUNDARY = re.compile(r'multipart/form-data\s*;.*?\bboundary\s*=\s*"?([^";]+)', re.IGNORECASE)
 FIELD_BYTES = 256
 FIELDS = {
     "name": {"type": "string", "maxLength": FIELD_BYTES, "examples": ["faces"]},
@@ -87,11 +90,10 @@ def limit_body(request: Request, settings: Settings, setting: str) -> None:
 
 
 async def receive_form(request: Request, pack: PackWriter, allowed: Sequence[str], settings: Settings) -> Form:
-    media_type, options = parse_options_header(request.headers.get("content-type", ""))
-    if media_type != "multipart/form-data" or not options.get("boundary"):
+    if not (boundary := _BOUNDARY.match(request.headers.get("content-type", ""))):
         raise InputError("files: send them as multipart/form-data. With curl, write -F files=@PATH.")
     try:
-        form, waiting, size = Form(options["boundary"], pack, allowed, settings.max_files), [], 0
+        form, waiting, size = Form(boundary[1].strip(), pack, allowed, settings.max_files), [], 0
         with form.parser:
             async for chunk in request.stream():
                 waiting.append(chunk)

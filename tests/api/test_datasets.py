@@ -219,6 +219,15 @@ def test_file_names_arrive_as_clients_write_them(client):
     assert [item["name"] for item in items] == list(sent.values())
 
 
+@pytest.mark.parametrize(
+    "said", ["boundary=--=_a/1.2", 'boundary="--=_a/1.2"', "charset=UTF-8; Boundary=--=_a/1.2 ;a=b"]
+)
+def test_a_boundary_is_read_with_or_without_its_quotes(client, said):
+    body = (part(b'"a.png"', png(noise(4, 4))) + b"--edge--\r\n").replace(b"edge", b"--=_a/1.2")
+    headers = {"Content-Type": f"multipart/form-data; {said}"}
+    assert client.ready(client.request("POST", "/v1/datasets", content=body, headers=headers).json())["items"] == 1
+
+
 @pytest.mark.parametrize("size", [0, 100, 3_000_000])
 def test_a_body_that_ends_early_makes_no_dataset(client, size):
     assert "ends early" in problem(send_body(client, part(b'"a.npy"', bytes(size)) if size else b""), 422)

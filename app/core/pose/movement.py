@@ -11,10 +11,12 @@ from app.core.detection.boxes import centres
 from app.core.pose.footage import interpolated
 from app.core.types import Floats
 
-# The usual pose is the mean over about a stride, and the departures from it are read over about half a step.
+# The usual pose is the mean over about a stride, and the departures from it are read over about a step.
 _REACH = 0.5
-_LAGS = (-0.16, -0.08, 0.0, 0.08, 0.16)
+_LAGS = (-0.24, -0.12, 0.0, 0.12, 0.24)
 _SPEED_REACH = 0.3
+# A hop is a twentieth of a stature, and must count beside poses of variance 1. Speed differs much between people.
+_RISE_WEIGHT, _SPEED_WEIGHT = 7.0, 0.6
 # Principal axes of the descriptors that are kept for the usual pose, and for each departure.
 AXES, _DEPARTURE_AXES = 48, 32
 
@@ -52,7 +54,7 @@ def moments(motion: Motion, axes: Floats, rows: slice = slice(None)) -> Floats:
     before, after = np.maximum(now - _SPEED_REACH, times[0]), np.minimum(now + _SPEED_REACH, times[-1])
     travel = (interpolated(after, times, places) - interpolated(before, times, places))[:, :1] / statures
     speed = np.abs(travel) / np.maximum(after - before, 1e-3)[:, None]
-    return np.hstack([usual, *departures, *rises, speed], dtype=np.float32)
+    return np.hstack([usual, *departures, _RISE_WEIGHT * np.hstack(rises), _SPEED_WEIGHT * speed], dtype=np.float32)
 
 
 def moment_width(axes: int) -> int:

@@ -28,7 +28,7 @@ CLEAN_WINDOWS, WINDOWS, MOST_COPIES = 2500, 16_000, 16
 # Hard histograms need many frames for each primitive, and so get fewer.
 PRIMITIVES, PAPER_PRIMITIVES = 1000, 200
 # Each kind's reach and ridge (see `Primitives.soft`). Narrower ones learn the training subjects by heart.
-POSE_KERNEL, MOVEMENT_KERNEL = (0.8, 1e-5), (0.5, 1e-5)
+POSE_KERNEL, MOVEMENT_KERNEL = (0.8, 1e-5), (0.35, 3e-6)
 # A take as it is counts this much beside a copy, since its ground gives its label away.
 OWN_SAY = 0.5
 # A true box gives the action away, as it follows a raised arm. This many moves by the locator forget where it was.

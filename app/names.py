@@ -1,5 +1,6 @@
-"""Which files count, and in what order: the same for an archive and for a folder that the command line sends."""
+"""Which files count, by what name and in what order: the same for an archive and for a folder sent by a command."""
 
+import codecs
 import re
 from collections.abc import Sequence
 
@@ -14,6 +15,17 @@ _PAPERWORK = re.compile(
     re.IGNORECASE,
 )
 _NUMBER = re.compile(r"[0-9]+")
+
+PERCENT = "facetry.percent"
+"""Decodes a byte that is not UTF-8 as %E9, which keeps names apart and, unlike a backslash, starts no folder."""
+
+
+def _as_percent(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return f"%{error.object[error.start]:02X}", error.start + 1
+
+
+codecs.register_error(PERCENT, _as_percent)
 
 
 def is_junk(name: str) -> bool:

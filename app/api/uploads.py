@@ -14,6 +14,7 @@ from multipart import MultipartError, MultipartSegment, PushMultipartParser
 from app.api.gate import BODY_LIMIT
 from app.errors import InputError, LimitError
 from app.inputs import File, clean_path
+from app.names import PERCENT
 from app.settings import MIB, Settings
 from app.store.packs import PackWriter, read_pack
 
@@ -82,7 +83,7 @@ class Form:
 
 def _text(header: str) -> str:
     """The parser would refuse a whole upload for one name that is not UTF-8, as curl on Windows may send."""
-    return header.encode("latin-1").decode(errors="replace")
+    return header.encode("latin-1").decode(errors=PERCENT)
 
 
 def limit_body(request: Request, settings: Settings, setting: str) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from app.cli.terminal import Show, note
 from app.client import Client, Json, Upload
 from app.errors import InputError
-from app.names import is_junk, natural_order
+from app.names import PERCENT, is_junk, natural_order
 
 # Under the default limits of a query, which are the tightest. The service reads one piece while the next is sent.
 PIECE_FILES = 10_000
@@ -47,9 +47,7 @@ def find(paths: Sequence[Path], but: Path | None = None) -> list[Found]:
             found.setdefault(path, Found(name, path, Path(path).stat().st_size))
     if not found:
         raise InputError(f"{paths[0]}: holds no files.")
-    return [
-        Found(os.fsencode(name).decode(errors="backslashreplace"), path, size) for name, path, size in found.values()
-    ]
+    return [Found(os.fsencode(name).decode(errors=PERCENT), path, size) for name, path, size in found.values()]
 
 
 def _walk(folder: str, prefix: str, barred: set[Path]) -> Iterator[Found]:

@@ -22,7 +22,7 @@ def job_schema() -> Json:
 
 
 def replies_of_file(path: Path, query: str, files: Sequence[Found], axes: str | None, given: Json) -> Iterator[Json]:
-    """What the query's route would answer to each piece of `files`."""
+    """A reply, in the route's form, for each piece of `files`. The route's limits on a query do not apply."""
     limits, done = read_settings(), 0
     with path.open("rb") as export, progress("Asking") as show:
         model = load_export(str(path), export, limits.max_result_bytes)

@@ -20,7 +20,7 @@ from app.errors import InputError
 from app.inputs.content import File, Skipped
 from app.inputs.paths import clean_path
 from app.inputs.source import UnreadableError, check_limit, reading, stream_of
-from app.names import is_junk
+from app.names import PERCENT, is_junk
 from app.settings import Limits
 
 HELD_BYTES = 2**25  # A larger member goes to a temporary file, so that memory stays flat.
@@ -157,7 +157,7 @@ class _TarMember(tarfile.TarInfo):
 
 
 def _untar(stream: IO[bytes], limits: Limits) -> Iterator[File | Skipped]:
-    with tarfile.TarFile(fileobj=stream, tarinfo=_TarMember, encoding="utf-8", errors="backslashreplace") as archive:
+    with tarfile.TarFile(fileobj=stream, tarinfo=_TarMember, encoding="utf-8", errors=PERCENT) as archive:
         count = 0
         while member := archive.next():
             archive.members.clear()  # type: ignore[attr-defined]

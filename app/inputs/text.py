@@ -17,6 +17,8 @@ from app.inputs.yolo import read_yolo
 from app.settings import Limits
 
 _FORM = re.compile(r"\s*(?:(?P<xml><)|(?P<json>\{|\[\s*[\[\]{\"])|(?P<bvh>HIERARCHY\s))", re.IGNORECASE)
+# XML may name its code page. A file that names UTF-16 and can be matched here is really UTF-8, as .NET writes it.
+_DECLARED = re.compile(rb"<\?xml[^>]*encoding=.(?!utf)([\w-]+)", re.IGNORECASE)
 _UNKNOWN = "it is no image, video, archive or array of a form that is read, and no UTF-8 text. Convert it to one."
 
 
@@ -24,14 +26,15 @@ def _decoded(file: File, limits: Limits) -> str:
     if bytes(4) in bytes(file.data[:4096]):  # Some large binary, which is not worth copying.
         raise UnreadableError(_UNKNOWN)
     check_limit(len(file.data), limits, "max_text_bytes")
+    encoding = declared[1].decode() if (declared := _DECLARED.match(file.data)) else "UTF-8"
     try:
-        text: str = webencodings.decode(bytes(file.data), "utf-8", errors="strict")[0]
+        text: str = webencodings.decode(bytes(file.data), encoding, errors="strict")[0]
     except UnicodeDecodeError as error:
         line = len(error.object[: error.end].splitlines())
         raise UnreadableError(
             _UNKNOWN
             if b"\0" in error.object
-            else f"line {line} is not UTF-8, and the file does not say which encoding its letters are in. "
+            else f"line {line} is not {encoding}, and the file does not say which encoding its letters are in. "
             'Save it as UTF-8: in Excel, as "CSV UTF-8".'
         ) from None
     if "\0" in text:

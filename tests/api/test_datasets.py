@@ -212,7 +212,7 @@ def test_file_names_arrive_as_clients_write_them(client):
         rb'"say \"ho\".png"': 'say "ho".png',
         rb'"C:\Users\me\a.png"': "a.png",
         b"bare.png": "bare.png",
-        b'"caf\xe9.png"': "caf\ufffd.png",
+        b'"caf\xe9.png"': "caf%E9.png",
     }
     reply = send_body(client, b"".join(part(name, png(noise(4, 4))) for name in sent) + b"--edge--\r\n")
     items = client.items(f"/v1/datasets/{client.ready(reply.json())['id']}/items")

@@ -273,3 +273,17 @@ def test_cvat_tracks_find_their_clip_or_its_frames(join):
 def test_refusals_name_the_file_and_the_cause(load, name, text, message):
     with pytest.raises(InputError, match=f"^{name}: .*{message}"):
         load(text, name)
+
+
+@pytest.mark.parametrize(
+    ("label", "declared", "actual"),
+    [
+        ("café", "ISO-8859-1", "latin-1"),
+        ("猫", "gb2312", "gb2312"),
+        ("猫", "utf-16", "utf-8"),
+        ("猫", "UTF-16", "utf-16"),
+    ],
+)
+def test_xml_is_read_in_the_code_page_that_it_names(load, label, declared, actual):
+    text = voc((1, 2, 3, 4, label, None))
+    assert load(f'<?xml version="1.0" encoding="{declared}"?>\n{text}'.encode(actual)) == load(text)

@@ -120,3 +120,10 @@ def test_a_large_member_is_not_held_in_memory(monkeypatch, pack):
 def test_what_is_not_read_says_what_to_do(load, data, message):
     with pytest.raises(InputError, match=message):
         load(data)
+
+
+@pytest.mark.parametrize("form", [tarfile.GNU_FORMAT, tarfile.USTAR_FORMAT, tarfile.PAX_FORMAT])
+def test_a_tar_name_that_is_not_utf8_keeps_its_folders_and_stays_its_own(form):
+    names = ["k\udce4tzchen/caf\udce9.png", "k\udce4tzchen/caf\udce8.png"]
+    found = members_of(tarred(dict.fromkeys(names, b"x"), form=form))
+    assert [member.name for member in found] == ["k%E4tzchen/caf%E9.png", "k%E4tzchen/caf%E8.png"]

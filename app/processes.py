@@ -9,8 +9,8 @@ import sys
 
 _PR_SET_PDEATHSIG = 1
 _SYS_SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
-# Low enough to leave a query nine tenths of a core, and high enough that a fit on a busy host still ends.
-NICENESS = 10
+# At 15, one query in a hundred still waited for the scheduler's next tick, so that a fit could have its share.
+NICENESS = 19
 # From Linux 6.12, a thread that wakes takes the core at once from one with a longer slice, and not at the next tick.
 SLICE_NANOSECONDS = 20_000_000
 
@@ -28,5 +28,5 @@ def yield_to_queries() -> None:
     niceness = os.nice(NICENESS)
     if sys.platform == "linux" and (call := _SYS_SCHED_SETATTR.get(platform.machine())):
         layout = struct.Struct("IIQiIQQQ")  # sched_attr: size, policy, flags, nice, priority, runtime, deadline, period
-        wanted = layout.pack(layout.size, os.sched_getscheduler(0), 0, niceness, 0, SLICE_NANOSECONDS, 0, 0)
+        wanted = layout.pack(layout.size, os.SCHED_BATCH, 0, niceness, 0, SLICE_NANOSECONDS, 0, 0)
         ctypes.CDLL(None).syscall(call, 0, wanted, 0)

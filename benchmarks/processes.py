@@ -5,7 +5,6 @@ from contextlib import suppress
 import psutil
 
 from app.local import LocalStack
-from app.processes import NICENESS
 
 
 def processes(stack: LocalStack) -> dict[str, list[psutil.Process]]:
@@ -18,9 +17,9 @@ def processes(stack: LocalStack) -> dict[str, list[psutil.Process]]:
                 found["redis"].append(child)
             elif "app.api" in child.cmdline():
                 found["api"].append(child)
-            elif child.nice() == min(supervisor.nice() + NICENESS, 19):
+            elif horses := child.children():
                 found["worker"].append(child)
-                found["horse"] += filter(_is_at_work, child.children())
+                found["horse"] += filter(_is_at_work, horses)
     return found
 
 

@@ -21,9 +21,13 @@ def as_rows(images):
     return np.reshape(images, (len(images), -1)).astype(np.float32) / 255
 
 
-def by_spams(solve, components, **options):
-    basis = np.asfortranarray(components.T, np.float32)
-    return lambda rows: solve(np.asfortranarray(rows.T), basis, **options).toarray().T, lambda codes: codes @ basis.T
+def by_spams(solve, components, dtype, **options):
+    basis = np.asfortranarray(components.T, dtype)
+
+    def encode(rows):
+        return solve(np.asfortranarray(rows.T, dtype), basis, **options).toarray().T.astype(np.float32)
+
+    return encode, lambda codes: codes @ components
 
 
 def create_app():
@@ -31,8 +35,8 @@ def create_app():
     training, rank, size = as_rows(given["images"]), len(given["nmf"]), given["images"].shape[2:0:-1]
     pca, kmeans = PCA(rank).fit(training), KMeans(rank, n_init=1, max_iter=5).fit(training)
     coders = {
-        "nmf": by_spams(spams.lasso, given["nmf"], lambda1=0, pos=True),
-        "archetypes": by_spams(spams.decompSimplex, given["archetypes"]),
+        "nmf": by_spams(spams.lasso, given["nmf"], np.float32, lambda1=0, pos=True),
+        "archetypes": by_spams(spams.decompSimplex, given["archetypes"], float, computeXtX=True),  # NaN in float32
         "pca": (pca.transform, pca.inverse_transform),
         "vq": (lambda rows: np.eye(rank, dtype=np.float32)[kmeans.predict(rows)], kmeans.cluster_centers_.__rmatmul__),
     }

@@ -9,7 +9,6 @@ from app.errors import FacetryError
 from app.kinds import warm_up
 from app.kinds.jobs import spec_reader
 from app.logs import log
-from app.processes import yield_to_queries
 from app.store.database import patiently
 from workers.reconciler import Reconciler
 from workers.supervisor import Child, Supervisor
@@ -34,7 +33,6 @@ def start_workers(supervisor: Supervisor, count: int) -> None:
 
 
 def _work() -> None:
-    yield_to_queries()
     store = shared_store()
     patiently(lambda: Worker(store)).work(logging_level="CRITICAL")
 

@@ -23,6 +23,8 @@ from benchmarks.traffic import jpeg, latencies, served
 KINDS = ("nmf", "archetypes", "pca", "vq")
 CLIENTS = 4
 ROUND_SECONDS = 1
+# A whole period of the supervisor's chores, and some thirty requests beyond the 99th percentile.
+TAIL_SECONDS = 10
 SOAK_SECONDS = 600
 
 
@@ -92,7 +94,7 @@ def contention(bench):
     idle = statistics.median(latencies(url, [image], 2, pause=0.002))
 
     def row(case):
-        times = latencies(url, [image], 4, pause=0.002)
+        times = latencies(url, [image], TAIL_SECONDS, pause=0.002)
         tail = np.percentile(times, 99)
         return Row(case, tail, note=f"{tail / idle:.1f}× the idle median of {1000 * idle:.2f} ms")
 

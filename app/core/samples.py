@@ -55,6 +55,11 @@ class Samples:
         """The narrowest float type that loses nothing of the stored values."""
         return np.result_type(np.float32, *{part.stored.dtype for part in self.parts})
 
+    @property
+    def holds_bytes(self) -> bool:
+        """Whether the rows are 8-bit pixels, which run from 0 to 1 and so can have no flaw."""
+        return all(part.stored.dtype == np.uint8 for part in self.parts)
+
     def __len__(self) -> int:
         return self.shape[0]
 

@@ -24,11 +24,6 @@ def typical_count(rank: int) -> int:
     return min(max(_TYPICAL_THUMBNAILS // rank, 1), _MOST_TYPICAL)
 
 
-def holds_bytes(samples: Samples) -> bool:
-    """Whether the rows are 8-bit pixels, which run from 0 to 1 and so can have no flaw."""
-    return all(part.stored.dtype == np.uint8 for part in samples.parts)
-
-
 def register(rows: Rows) -> tuple[list[str], dict[str, Array]]:
     """The labels, and the arrays that say whose each row is."""
     data = rows.collection
@@ -87,5 +82,5 @@ def _shrunk(photos: Samples, shape: tuple[int, ...]) -> tuple[Array, Span]:
         return np.asarray(sum(bands[:, :, offset : width // across * across : across] for offset in range(across)))
 
     small = np.concatenate(spread(shrink, photos.blocks(16))) / (down * across)
-    span = (0.0, 1.0) if holds_bytes(photos) else span_of(small)
+    span = (0.0, 1.0) if photos.holds_bytes else span_of(small)
     return to_bytes(small, span), span

@@ -15,7 +15,6 @@ from app.core.neighbours import Index
 from app.core.samples import Samples
 from app.core.types import Floats, Indices
 from app.kinds.base import answers, scores
-from app.kinds.factorization.keepsakes import holds_bytes
 from app.kinds.factorization.model import Factors, highest
 from app.kinds.factorization.originals import Originals
 from app.kinds.factorization.task import SpecT
@@ -56,7 +55,7 @@ class Queries(Factors[SpecT]):
         parts = rows.samples.blocks(min(_BATCH_ROWS, 1 + _BATCH_VALUES // widest))
         for part in parts:
             samples = rows.samples.select(np.arange(part.start, part.stop)) if len(parts) > 1 else rows.samples
-            if not holds_bytes(samples):
+            if not samples.holds_bytes:
                 self.judge(self.spec, identify(samples, samples.dtype)[0], data, rows.owners[part])
             yield Batch(list(islice(tags, len(samples))), samples, *self.encode(samples))
 

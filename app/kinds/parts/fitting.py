@@ -58,8 +58,7 @@ def find_parts(work: Work[PartsSpec]) -> tuple[PartsState, dict[str, Array], dic
     usual, explained = usual_fit(models, samples)
     arrays |= {"mask": found.mask, "components": unit(found.bases.reshape(len(found.bases), -1).repeat(each, 1))}
     arrays |= {"mean": models.mean, "modes": models.modes, "_usual": usual}
-    is_bytes = all(part.stored.dtype == np.uint8 for part in samples.parts)
-    state = PartsState(layout=layout, modes=list(models.counts), span=(0, 1) if is_bytes else span_of(mean))
+    state = PartsState(layout=layout, modes=list(models.counts), span=(0, 1) if samples.holds_bytes else span_of(mean))
     summary = _summary(found, models, explained, layout, data) | {"rows": len(samples)}
     return state, arrays, summary
 

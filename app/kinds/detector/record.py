@@ -12,15 +12,11 @@ from app.core.detection.scan import response_map
 from app.core.detection.scene import Scene, shrunk
 from app.core.detection.training import Training
 from app.core.types import Array
-from app.figures.images import to_image
-from app.kinds.detection import (
-    Detection,
-    listed,
-)
+from app.kinds.detection import EXAMPLE_SIDE, Detection, as_example
 from app.kinds.detector.scenes import Material
 
-# The longer side of the photo that a model keeps for its figures, and of that photo's response maps.
-EXAMPLE_SIDE, RESPONSE_SIDE = 640, 160
+# The longer side of the example photo's response maps.
+RESPONSE_SIDE = 160
 CURVE_POINTS = 200
 
 
@@ -44,13 +40,11 @@ def example_of(detector: Detector, scenes: Sequence[Scene]) -> tuple[dict[str, A
     """The training image with the most labels, its response maps, and what is found in it."""
     scene = max(scenes, key=lambda scene: len(detector.finders.keys() & scene.labels))
     pixels = scene.load(max(detector.enough(scene.size), shrunk(scene.size, EXAMPLE_SIDE / max(scene.size))))
-    pyramid, photo = Pyramid(pixels, scene.size), to_image(pixels).convert("RGB")
-    photo.thumbnail((EXAMPLE_SIDE, EXAMPLE_SIDE))
+    pyramid = Pyramid(pixels, scene.size)
     width, height = (max(1, side * RESPONSE_SIDE // max(scene.size)) for side in scene.size)
     maps = [response_map(pyramid, each.search(scene.size, 0), height, width) for each in detector.finders.values()]
-    found = detector.detect(pyramid)
-    arrays = {"_example": np.asarray(photo), "_responses": np.maximum(maps, -1, dtype=np.float32)}
-    return arrays, listed(found._replace(boxes=found.boxes * photo.width / scene.size[0]))
+    photo, found = as_example(pixels, scene.size, detector.detect(pyramid))
+    return {"_example": photo, "_responses": np.maximum(maps, -1, dtype=np.float32)}, found
 
 
 def curve_points(curve: Curve, threshold: float) -> Array:

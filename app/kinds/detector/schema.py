@@ -7,9 +7,7 @@ from pydantic import Field
 from app.core.detection.lesson import Recipe
 from app.core.detection.template import Estimator
 from app.kinds.base import Spec, State
-from app.kinds.detection import (
-    Detection,
-)
+from app.kinds.detection import Detection
 
 
 class DetectorSpec(Spec):

@@ -16,12 +16,10 @@ from app.core.pose.recogniser import Recogniser
 from app.core.pose.training import Training
 from app.core.pose.window import cut
 from app.core.types import Array
-from app.figures.images import to_image
-from app.kinds.detection import Detection, listed
+from app.kinds.detection import Detection, as_example
 
 # The figure of primitives shows so many for each of so many actions.
 PICTURED_PRIMITIVES, PICTURED_ACTIONS = 8, 16
-EXAMPLE_SIDE = 640
 
 
 def fingerprint(data: Collection, item: Item) -> int:
@@ -67,7 +65,6 @@ def example(
     take = min(takes, key=lambda take: take.track.frames[0])
     item = items[take.example]
     pixels = next(data.frames(item, start=int(take.track.frames[len(take) // 2])))
-    people, photo = recogniser.people(Pyramid(pixels)), to_image(pixels).convert("RGB")
-    photo.thumbnail((EXAMPLE_SIDE, EXAMPLE_SIDE))
+    people = recogniser.people(Pyramid(pixels))
     actions = np.array(labels, object)[people.chances.argmax(axis=1)]
-    return np.asarray(photo), listed(Detections(people.boxes * photo.width / item.size[0], people.scores, actions))
+    return as_example(pixels, item.size, Detections(people.boxes, people.scores, actions))

@@ -25,7 +25,7 @@ def read_body(sheet: Sheet, start: int, titles: list[str], numeric: list[int]) -
 
 
 def _plain_body(sheet: Sheet, start: int, width: int, numeric: list[int]) -> Body:
-    """Most tables hold one run of plain numbers in every line, which orjson reads as fast as NumPy, or faster."""
+    """Most tables hold one run of plain numbers in every line, which orjson reads a block at a time."""
     before, after, separator = numeric[0], width - 1 - numeric[-1], re.escape(sheet.separator)
     if before + len(numeric) + after != width:
         raise ValueError

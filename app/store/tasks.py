@@ -27,7 +27,7 @@ CHANGES = key("changes")
 TRIES = 3
 _OPEN = key("open")
 _TOTALS = key("totals")
-# A pulse is kept out of Redis's log: queries would wait for the disk behind each one, and it need not survive.
+# A pulse is kept out of Redis's log: other requests would wait for the disk behind each one, and it need not survive.
 _BEAT = """
 redis.set_repl(redis.REPL_NONE)
 redis.call('HINCRBY', KEYS[1], 'beats', 1)

@@ -26,15 +26,12 @@ _ENLARGEMENT = (-1.3, -0.3)
 def with_decoys(material: Material, seed: int, heaps: bool = True) -> Material:
     rng, (rows, columns) = np.random.default_rng(seed), _SHEET
     sheets = [_heap(rows * HEIGHT, columns * WIDTH, rng) for _ in range(HEAPS if heaps else 0)]
+    only_scenes = 2 * len(sheets) // 3
     for _ in range(len(material.grounds), _ENOUGH_GROUNDS, rows * columns):
         takes = rng.integers(len(material.takes), size=_SHEET)
         sheets.append(np.block([[_turned(material.takes[at], rng) for at in row] for row in takes]))
-    grounds = [
-        ground
-        for sheet in sheets[2 * HEAPS // 3 * heaps :]
-        for band in np.vsplit(sheet, rows)
-        for ground in np.hsplit(band, columns)
-    ]
+    bands = (band for sheet in sheets[only_scenes:] for band in np.vsplit(sheet, rows))
+    grounds = [ground for band in bands for ground in np.hsplit(band, columns)]
     scenes = [Scene.of(sheet[..., None], group=("decoy", number)) for number, sheet in enumerate(sheets)]
     return Material.joined([material, Material([], grounds, scenes)])
 

@@ -121,7 +121,7 @@ class Decoder:
 
     def _prepare(self, source: int, name: str, run: Run, out: IO[bytes]) -> SourceEntry:
         content = self._probed.pop(source, None) or self.read(source)
-        extractor = self.layout.extractor if self.layout else None
+        extractor = self.layout.row_extractor if self.layout else None
         if not isinstance(content, Picture):
             entry = describe(source, name, content)
             if extractor and entry.form == extractor.source:

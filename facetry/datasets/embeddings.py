@@ -14,7 +14,7 @@ def embedded_samples(joined: Joined, items: Indices, layout: Layout) -> Samples:
     for segment, file in joined.vector_files:
         content = segment.content(file.source)
         assert isinstance(content, Embeddings)
-        parts += map(Part, layout.extractor.rows(segment.catalog.sources[file.source], content))
+        parts += map(Part, layout.row_extractor.rows(segment.catalog.sources[file.source], content))
     return Samples(parts, rows)
 
 

@@ -83,7 +83,7 @@ class LocalSegment(PackedSegment):
             return values if values.shape[1] == layout.width else None
         if not (values.flags.c_contiguous and values.flags.aligned and values[0].size == layout.width):
             return None
-        rows = next(layout.extractor.rows(self.catalog.sources[first], content))
+        rows = next(layout.row_extractor.rows(self.catalog.sources[first], content))
         return values.reshape(len(values), -1) if np.may_share_memory(rows, values) else None
 
     def _upload(self, number: int) -> File:

@@ -140,7 +140,7 @@ class _UploadSegment(Segment):
 
     def prepared(self, layout: Layout) -> Prepared:
         def rows_of(source: int) -> list[Array]:
-            return list(layout.extractor.rows(self._files[source].name, self._contents[source]))
+            return list(layout.row_extractor.rows(self._files[source].name, self._contents[source]))
 
         items = self.catalog.items
         if (rows_held := int(items["frames"].sum())) * layout.width > self.max_values:

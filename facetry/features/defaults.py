@@ -11,7 +11,7 @@ from facetry.core.types import Array, Floats
 from facetry.errors import InputError
 from facetry.features.embeddings import EmbeddingExtractor
 from facetry.features.extractor import NO_NEEDS, Needs, extractors
-from facetry.features.images import KEPT_PHOTO_PIXELS, ImageExtractor
+from facetry.features.images import KEPT_PHOTO_PIXELS, BaseImageExtractor
 from facetry.features.layout import Features, Layout
 from facetry.inputs import Pixels, Size
 from facetry.inputs.content import MOST_COLORS
@@ -41,7 +41,7 @@ def image_layout(
             name = "embeddings"
         elif needs.content and preview and are_unaligned_photos(images, preview):
             name = "neural"
-    if issubclass(extractor := extractors(rows)[name], ImageExtractor):
+    if issubclass(extractor := extractors(rows)[name], BaseImageExtractor):
         return extractor.resolve(asked.model_copy(update={"kind": name}), images, needs)
     if not embedding_width:
         raise InputError("features.kind: there are no embeddings. Add an .npz of `embeddings` and `names`.")

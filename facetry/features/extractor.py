@@ -52,7 +52,7 @@ NO_NEEDS = Needs()
 
 
 class Extractor(ABC):
-    """Turns files into the rows of one layout, and a row back into something to draw."""
+    """Says what the rows of one layout are, and draws one. A `RowExtractor` or a `GridExtractor` computes them."""
 
     name: ClassVar[str]
     """The `features.kind` that asks for it or, for data other than images, that data's form."""
@@ -79,19 +79,15 @@ class Extractor(ABC):
         self.layout = layout
 
     @abstractmethod
-    def rows(self, name: str, content: Content) -> Iterator[Array]:
-        """The rows of the file `name`, in pieces (m, width). uint8 rows stand for 0 to 1."""
-
-    @abstractmethod
     def describe(self) -> str:
         """What a model of this layout takes, to finish the sentence "It takes ..."."""
 
     def prepare(self, report: Report) -> None:  # noqa: B027
-        """Fetch what `rows` needs, or say what is missing."""
+        """Fetch what the rows need, or say what is missing."""
 
     @property
     def cost(self) -> Cost:
-        """Of `rows`, with the decoding. It says how many shards a dataset's rows are cut into."""
+        """Of the rows, with the decoding. It says how many shards a dataset's rows are cut into."""
         return Cost()
 
     @property
@@ -143,6 +139,14 @@ class Extractor(ABC):
         unused = {"features": {"rows", "normalize", "mask", "align"} if self.layout.form == "images" else True}
         fields = self.layout.model_dump(exclude_none=True, exclude=unused)
         return hashlib.sha256(orjson.dumps([self.version, fields], option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
+
+
+class RowExtractor(Extractor):
+    """Gives a row for each still, frame or row of a matrix. They are prepared once, and kept."""
+
+    @abstractmethod
+    def rows(self, name: str, content: Content) -> Iterator[Array]:
+        """The rows of the file `name`, in pieces (m, width). uint8 rows stand for 0 to 1."""
 
 
 @cache

@@ -5,11 +5,11 @@ import numpy as np
 from facetry.core import gradients
 from facetry.core.glyphs import glyphs
 from facetry.core.types import Array, Floats
-from facetry.features.images import ImageExtractor
+from facetry.features.scaled import ScaledImageExtractor
 from facetry.inputs import Size
 
 
-class GradientExtractor(ImageExtractor):
+class GradientExtractor(ScaledImageExtractor):
     name = "gradients"
     axes = ("row of cells", "column of cells", "direction")
     is_drawn = True

@@ -2,7 +2,6 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
 from typing import ClassVar
 
 import numpy as np
@@ -13,9 +12,9 @@ from facetry.core.network import grid_for
 from facetry.core.types import Array, Floats
 from facetry.errors import InputError
 from facetry.features.extractor import Flaw, Needs
-from facetry.features.images import ImageExtractor, resized
+from facetry.features.images import BaseImageExtractor, resized
 from facetry.features.layout import Features, Layout
-from facetry.inputs import Content, Pixels, Size, as_pixels
+from facetry.inputs import Pixels, Size, as_pixels
 from facetry.inputs.content import MOST_COLORS
 
 # What remote sensing's formats write where there is no data: these integers, or a float near its type's limit.
@@ -23,19 +22,13 @@ _NO_DATA = (-9999, -32768)
 _LARGEST_DATUM = 1e30
 
 
-class GridExtractor(ImageExtractor):
+class GridExtractor(BaseImageExtractor):
     """`grid` gives an image's rows as they are cheapest to hold, and `convert` makes some of them into floats."""
 
     side: ClassVar[int] = 1
     """Of the square of the scaled image that a row stands for, in pixels."""
     default_patches: ClassVar[int | None] = None
     """About how many rows an image is scaled to give. None keeps its size."""
-
-    @classmethod
-    def resolve(cls, asked: Features, images: Array, needs: Needs) -> Layout:
-        color, channels = cls.resolve_channels(asked, images)
-        features = cls.resolve_scale(asked).model_copy(update={"color": color})
-        return Layout(form="images", shape=cls.shape((cls.side, cls.side), channels), features=features)
 
     @classmethod
     def resolve_scale(cls, asked: Features) -> Features:
@@ -68,14 +61,6 @@ class GridExtractor(ImageExtractor):
             rows /= np.iinfo(values.dtype).max
         return rows
 
-    def rows(self, name: str, content: Content) -> Iterator[Array]:
-        raise NotImplementedError("Grids are never prepared whole. `facetry.datasets.Grids` samples and streams them.")
-
-    def gives_shape(self) -> bool:
-        features = self.features
-        channels = 3 if features.color == "rgb" else self.layout.shape[-1]
-        return bool(features.size or features.patches) and self.layout.shape == self.shape((self.side,) * 2, channels)
-
     def passes_on(self, flaw: Flaw) -> bool:
         return False
 
@@ -88,6 +73,26 @@ class GridExtractor(ImageExtractor):
         left, top, right, bottom = self.decoded_region(name, image[None], size)
         region = image[None, int(top) : math.ceil(bottom), int(left) : math.ceil(right)]
         return np.asarray(self.select_channels(name, region)[0])
+
+
+class PixelGridExtractor(GridExtractor):
+    """A row comes from the pixels of its own square alone."""
+
+    @classmethod
+    @abstractmethod
+    def shape(cls, size: Size, channels: int) -> tuple[int, ...]:
+        """The shape of an unflattened row, for squares of this (width, height)."""
+
+    @classmethod
+    def resolve(cls, asked: Features, images: Array, needs: Needs) -> Layout:
+        color, channels = cls.resolve_channels(asked, images)
+        features = cls.resolve_scale(asked).model_copy(update={"color": color})
+        return Layout(form="images", shape=cls.shape((cls.side, cls.side), channels), features=features)
+
+    def gives_shape(self) -> bool:
+        features = self.features
+        channels = 3 if features.color == "rgb" else self.layout.shape[-1]
+        return bool(features.size or features.patches) and self.layout.shape == self.shape((self.side,) * 2, channels)
 
     def scaled(self, image: Pixels, size: Size) -> Pixels:
         """A `cropped` image with `side` pixels for each row of the grid."""
@@ -105,7 +110,7 @@ class GridExtractor(ImageExtractor):
         return np.broadcast_to(image, (*image.shape[:2], wanted))
 
 
-class SpectrumExtractor(GridExtractor):
+class SpectrumExtractor(PixelGridExtractor):
     """A row is a pixel's channels. Colours run from 0 to 1, and a cube's spectra keep its own numbers, in any type."""
 
     name = "pixels"
@@ -150,7 +155,7 @@ class SpectrumExtractor(GridExtractor):
         return f"cubes of {self.layout.width} channels" if self.is_cube else "images"
 
 
-class TileExtractor(GridExtractor):
+class TileExtractor(PixelGridExtractor):
     """A row is the pixels of one square of the image."""
 
     name = "pixels"
@@ -171,7 +176,7 @@ class TileExtractor(GridExtractor):
         return image.reshape(rows, self.side, columns, -1).swapaxes(1, 2).reshape(rows, columns, -1)
 
 
-class CellExtractor(GridExtractor):
+class CellExtractor(PixelGridExtractor):
     """A row is one cell's histogram of oriented gradients."""
 
     name = "gradients"

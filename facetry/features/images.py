@@ -1,6 +1,7 @@
 """What the extractors of images share: the crop, the size and the channels that an image is brought to."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,7 +11,7 @@ from facetry.core.cost import Cost
 from facetry.core.curation.registration import LUMA
 from facetry.core.types import Array
 from facetry.errors import InputError
-from facetry.features.extractor import Extractor, Flaw, Needs, pieces
+from facetry.features.extractor import Extractor, Flaw, Needs, RowExtractor, pieces
 from facetry.features.layout import Features, Layout
 from facetry.inputs import Content, Picture, Pixels, Size, Stack, as_pixels
 
@@ -22,8 +23,8 @@ KEPT_STACK_PIXELS = 512 * 512
 SCALED_PIXELS = 64 * 64
 
 
-class ImageExtractor(Extractor):
-    """A subclass writes `shape` and `extract`, or else `resolve` and `image_rows`."""
+class BaseImageExtractor(Extractor):
+    """The crop and the channels of an image, whether it gives one row or a grid of them."""
 
     source = "images"
 
@@ -33,27 +34,9 @@ class ImageExtractor(Extractor):
         self.features = layout.features
 
     @classmethod
-    def shape(cls, size: Size, channels: int) -> tuple[int, ...]:
-        """The shape of an unflattened row, for images of this (width, height)."""
-        raise NotImplementedError
-
-    def extract(self, name: str, images: Array) -> Array:
-        """The features (n, *shape) of uint8 or float32 `images` (n, height, width, channels) from the file `name`.
-
-        They are cropped and scaled. Grey ones have one channel, even where the model's colour is RGB. Features may
-        be of any numeric type, but uint8 stands for 0 to 1, as it does in the images.
-        """
-        raise NotImplementedError
-
-    @classmethod
+    @abstractmethod
     def resolve(cls, asked: Features, images: Array, needs: Needs) -> Layout:
         """Fill in what `asked` leaves open from `images`: records of width, height, channels, color and stack."""
-        size = asked.size if isinstance(asked.size, tuple) else cls.default_size(asked, images)
-        color, channels = cls.resolve_channels(asked, images)
-        if min(shape := cls.shape(size, channels)) < 1:
-            raise InputError(f"features.size: {size[0]}×{size[1]} is too small for {cls.name}. Give a larger size.")
-        features = asked.model_copy(update={"kind": cls.name, "size": size, "color": color})
-        return Layout(form="images", shape=shape, features=features)
 
     @classmethod
     def resolve_channels(cls, asked: Features, images: Array) -> tuple[str | None, int]:
@@ -69,6 +52,50 @@ class ImageExtractor(Extractor):
         if asked.color or images["channels"].min() != most:
             raise InputError("features: some images are neither grey nor RGB. Choose one with `features.channel`.")
         return None, most
+
+    @property
+    def cost(self) -> Cost:
+        return Cost(per_row=2e-5, per_pixel=1e-8)
+
+    def describe(self) -> str:
+        return "images"
+
+    def decoded_region(self, name: str, images: Array, size: Size) -> tuple[float, float, float, float]:
+        """The crop's left, top, right and bottom in `images`, which were `size` before the decoder shrank them."""
+        x, y, width, height = self._region(name, size)
+        across, down = images.shape[2] / size[0], images.shape[1] / size[1]
+        return x * across, y * down, (x + width) * across, (y + height) * down
+
+    def _region(self, name: str, size: Size) -> tuple[int, int, int, int]:
+        x, y, width, height = self.features.crop or (0, 0, *size)
+        if x + width > size[0] or y + height > size[1]:
+            raise InputError(
+                f"{name}: the crop {[x, y, width, height]} reaches outside its {size[0]}×{size[1]} pixels."
+            )
+        return x, y, width, height
+
+    def select_channels(self, name: str, images: Array) -> Array:
+        features = self.features
+        present = images.shape[3]
+        if features.channel is not None:
+            # Grey is RGB whose channels agree.
+            if features.channel >= (3 if present == 1 else present):
+                raise InputError(f"{name}: has {present} channel(s), and so no channel {features.channel}.")
+            return images if present == 1 else images[..., features.channel, None]
+        if features.color is None:
+            return images
+        if present not in (1, 3):
+            raise InputError(f"{name}: has {present} channels. The model takes grey or RGB images.")
+        if present == 1 or features.color == "rgb":
+            return images
+        if images.dtype == np.uint8:
+            strip = Image.fromarray(images.reshape(-1, images.shape[2], 3)).convert("L")
+            return np.asarray(strip).reshape(*images.shape[:3], 1)
+        return np.asarray(images @ LUMA)[..., None]
+
+
+class ImageExtractor(BaseImageExtractor, RowExtractor):
+    """A row is a whole image."""
 
     @classmethod
     def default_size(cls, asked: Features, images: Array) -> Size:
@@ -103,70 +130,12 @@ class ImageExtractor(Extractor):
         width, height = (math.ceil(2 * self.size[axis] * picture.size[axis] / region[axis]) for axis in (0, 1))
         return picture.frames((width, height))
 
+    @abstractmethod
     def image_rows(self, name: str, images: Array, size: Size) -> Array:
         """Rows for `images` (n, height, width, channels), which were `size` before the decoder shrank them."""
-        if images.dtype == np.uint16:
-            images = images / np.float32(np.iinfo(np.uint16).max)
-        images = self.select_channels(name, images)
-        x, y, width, height = self._region(name, size)
-        if images.shape[2:0:-1] == size and (width, height) == self.size:
-            images = images[:, y : y + height, x : x + width]
-        else:
-            region = self.decoded_region(name, images, size)
-            images = np.stack([resized(image, region, self.size) for image in images])
-        features = self.extract(name, images)
-        dtype = features.dtype if features.dtype in (np.uint8, np.float64) else np.float32
-        return np.ascontiguousarray(features, dtype).reshape(len(images), -1)
-
-    @property
-    def cost(self) -> Cost:
-        return Cost(per_row=2e-5, per_pixel=1e-8)
-
-    def describe(self) -> str:
-        return "images"
-
-    def gives_shape(self) -> bool:
-        size, color = self.features.size, self.features.color
-        if not (isinstance(size, tuple) and super().gives_shape()):
-            return False
-        channels = 3 if color == "rgb" else 1 if color or self.features.channel is not None else self.layout.shape[-1]
-        return self.layout.shape == self.shape(size, channels)
 
     def passes_on(self, flaw: Flaw) -> bool:
         return self.keeps_values and not self.features.crop and self.features.channel is None
-
-    def decoded_region(self, name: str, images: Array, size: Size) -> tuple[float, float, float, float]:
-        """The crop's left, top, right and bottom in `images`, which were `size` before the decoder shrank them."""
-        x, y, width, height = self._region(name, size)
-        across, down = images.shape[2] / size[0], images.shape[1] / size[1]
-        return x * across, y * down, (x + width) * across, (y + height) * down
-
-    def _region(self, name: str, size: Size) -> tuple[int, int, int, int]:
-        x, y, width, height = self.features.crop or (0, 0, *size)
-        if x + width > size[0] or y + height > size[1]:
-            raise InputError(
-                f"{name}: the crop {[x, y, width, height]} reaches outside its {size[0]}×{size[1]} pixels."
-            )
-        return x, y, width, height
-
-    def select_channels(self, name: str, images: Array) -> Array:
-        features = self.features
-        present = images.shape[3]
-        if features.channel is not None:
-            # Grey is RGB whose channels agree.
-            if features.channel >= (3 if present == 1 else present):
-                raise InputError(f"{name}: has {present} channel(s), and so no channel {features.channel}.")
-            return images if present == 1 else images[..., features.channel, None]
-        if features.color is None:
-            return images
-        if present not in (1, 3):
-            raise InputError(f"{name}: has {present} channels. The model takes grey or RGB images.")
-        if present == 1 or features.color == "rgb":
-            return images
-        if images.dtype == np.uint8:
-            strip = Image.fromarray(images.reshape(-1, images.shape[2], 3)).convert("L")
-            return np.asarray(strip).reshape(*images.shape[:3], 1)
-        return np.asarray(images @ LUMA)[..., None]
 
 
 def resized(image: Pixels, region: tuple[float, float, float, float], size: Size) -> Pixels:

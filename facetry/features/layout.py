@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeIn
 
 from facetry.core.network import BLOCKS
 from facetry.errors import explained
-from facetry.features.extractor import Extractor, Form, RowUnit, extractors, image_feature_names
+from facetry.features.extractor import Extractor, Form, RowExtractor, RowUnit, extractors, image_feature_names
 from facetry.inputs import Bands
 
 Side = Annotated[int, Field(ge=1, le=100_000)]
@@ -141,6 +141,12 @@ class Layout(BaseModel):
     def extractor(self) -> Extractor:
         features = self.features or Features()
         return extractors(features.rows or "images")[features.kind or self.form](self)
+
+    @property
+    def row_extractor(self) -> RowExtractor:
+        """The same, where the rows are known not to be pixels or patches."""
+        assert isinstance(self.extractor, RowExtractor)
+        return self.extractor
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         copy = super().model_copy(update=update, deep=deep)

@@ -4,11 +4,11 @@ import numpy as np
 
 from facetry.core.types import Array
 from facetry.errors import InputError
-from facetry.features.images import ImageExtractor
+from facetry.features.scaled import ScaledImageExtractor
 from facetry.inputs import Size
 
 
-class PixelExtractor(ImageExtractor):
+class PixelExtractor(ScaledImageExtractor):
     name = "pixels"
     axes = ("row", "column", "channel")
     keeps_values = True

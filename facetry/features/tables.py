@@ -8,12 +8,12 @@ from scipy.sparse import issparse
 
 from facetry.core.types import Array
 from facetry.errors import InputError
-from facetry.features.extractor import Extractor, Form, pieces
+from facetry.features.extractor import Form, RowExtractor, pieces
 from facetry.features.layout import Layout
 from facetry.inputs import Content, Embeddings, Motion, Table
 
 
-class MatrixExtractor(Extractor):
+class MatrixExtractor(RowExtractor):
     name = "matrix"
     source: ClassVar[Form] = "matrix"
     keeps_values = True

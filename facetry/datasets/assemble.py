@@ -33,7 +33,7 @@ def misfit(name: str, form: Form | None, table: Layout | None, first: SourceEntr
         return f"{name}: holds {held}, and the other files hold {wanted}. Send it separately."
     if table and first.table:
         try:
-            column_order(name, table.width, table.columns, first.table)
+            column_order(name, table.width, table.columns, first.table, table.bands)
         except InputError as error:
             other_skeleton = f"{name}: has another skeleton than the other takes. Send it as a dataset of its own."
             return other_skeleton if form == "motion" else str(error)

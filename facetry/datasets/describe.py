@@ -145,7 +145,8 @@ def _describe_items(
         return SourceEntry(source, "images", records.tobytes(), names, {"label": content.labels})
     values, columns = as_matrix(content)
     records = _records(source, name, values)
-    table = Layout(form="matrix", shape=values.shape[1:], columns=columns)
+    bands = content.bands if isinstance(content, Table) else None
+    table = Layout(form="matrix", shape=values.shape[1:], columns=columns, bands=bands)
     names = Texts.of(content.names) if content.names else Texts.numbered(name, len(records))
     entry = SourceEntry(source, "matrix", records.tobytes(), None if content.names == [name] else names, table=table)
     if isinstance(content, Table):

@@ -17,7 +17,7 @@ from facetry.datasets.items import Item
 from facetry.datasets.row_packs import DOWNLOAD_SHARE
 from facetry.datasets.view import Collection, Rows
 from facetry.errors import InputError
-from facetry.features import GridExtractor, Layout
+from facetry.features import GridExtractor, Layout, require_bands
 from facetry.inputs import as_pixels
 
 # A band this large is read in long runs from a file in any order, and a few of them fit in memory at once.
@@ -136,7 +136,8 @@ class Grids:
     def _grid(self, item: Item, position: int, frame: int, image: Array | None) -> RowGrid:
         if kept := self._kept.get((position, frame)):
             return kept
-        check_bands(self.data, item, self.extractor.layout)
+        if bands := self.extractor.layout.bands:
+            require_bands(item.name, self.data.bands(item), bands)
         if image is None:
             image = self.data.still(item, self.extractor.least_size(item.name, item.size))
         values = self.extractor.grid(item.name, image, item.size)
@@ -157,18 +158,6 @@ class Grids:
 def warn_of_unregistered(data: Collection, shifts: Floats) -> None:
     if count := np.count_nonzero(np.isnan(shifts[:, 0])):
         data.warn(f"{count:,} of {len(shifts):,} frames are too unlike the others to be aligned, and were not moved.")
-
-
-def check_bands(data: Collection, item: Item, layout: Layout) -> None:
-    """Bands are the model's if each is nearer to its own than half their spacing."""
-    wanted = layout.bands
-    if not (wanted and (own := data.bands(item)) and len(own.values) == len(wanted.values)):
-        return
-    if np.abs(np.subtract(own.values, wanted.values)).max() > np.median(np.abs(np.diff(wanted.values))) / 2:
-        raise InputError(
-            f"{item.name}: has bands from {own.values[0]:g} to {own.values[-1]:g}, which are not the model's, from "
-            f"{wanted.values[0]:g} to {wanted.values[-1]:g}. Resample it to the same bands."
-        )
 
 
 def _draw(grid: RowGrid, quota: int, mask: Mask | None, rng: np.random.Generator) -> Floats:

@@ -47,6 +47,7 @@ from facetry.inputs import (
     Table,
     as_pixels,
 )
+from facetry.inputs.content import MOST_COLORS
 
 
 @dataclass(frozen=True)
@@ -260,7 +261,8 @@ class Collection:
             x, y, width, height = asked.crop
             if name := self._first((self._records["width"] < x + width) | (self._records["height"] < y + height)):
                 raise InputError(f"features.crop: {list(asked.crop)} reaches outside {name}. Give a smaller box.")
-        if layout.extractor.is_cube and (bands := self._joined.facts.bands) and len(bands.values) == layout.width:
+        bands = self._joined.facts.bands
+        if bands and layout.extractor.keeps_values and len(bands.values) == layout.shape[-1] > MOST_COLORS:
             layout = layout.model_copy(update={"bands": bands})
         return with_conditions(layout, asked, needs)
 
@@ -286,7 +288,7 @@ class Collection:
             raise InputError(f"{self.names[0]}: holds {FORM_NOUNS[self.form]}. The model takes {wanted}.")
         elif table and self._joined.facts.whole_width != layout.width:
             try:
-                column_order(self.names[0], table.width, table.columns, layout)
+                column_order(self._first_file(), table.width, table.columns, layout, table.bands)
             except InputError as error:
                 raise InputError(f"{error} The model takes {layout.extractor.describe()}.") from error
 
@@ -342,6 +344,10 @@ class Collection:
     def _is_embedded(self, layout: Layout) -> bool:
         """Whether these are images whose rows come from the files of vectors beside them."""
         return self.form == layout.form != layout.extractor.source
+
+    def _first_file(self) -> str:
+        index = int(self.indices[0])
+        return self._joined.segment_of(index).catalog.sources[int(self._joined.items["source"][index])]
 
     def _first(self, found: Mask) -> str | None:
         return self.names[int(found.argmax())] if found.any() else None

@@ -1,5 +1,6 @@
 """From a file's content to the rows that a model sees. Training and queries both come through here."""
 
+from facetry.features.bands import require_bands
 from facetry.features.defaults import image_layout, with_conditions
 from facetry.features.extractor import NO_NEEDS, Extractor, Flaw, Form, Needs, extractors, pieces
 from facetry.features.grids import GridExtractor
@@ -23,5 +24,6 @@ __all__ = [
     "extractors",
     "image_layout",
     "pieces",
+    "require_bands",
     "with_conditions",
 ]

@@ -11,6 +11,7 @@ from facetry.core.cost import Cost
 from facetry.core.curation.registration import LUMA
 from facetry.core.types import Array
 from facetry.errors import InputError
+from facetry.features.bands import require_bands
 from facetry.features.extractor import Extractor, Flaw, Needs, RowExtractor, pieces
 from facetry.features.layout import Features, Layout
 from facetry.inputs import Content, Picture, Pixels, Size, Stack, as_pixels
@@ -120,6 +121,7 @@ class ImageExtractor(BaseImageExtractor, RowExtractor):
         if isinstance(content, Picture):
             return (self.image_rows(name, frame[None], content.size) for frame in self.decode(name, content))
         assert isinstance(content, Stack)
+        require_bands(name, content.bands, self.layout.bands)
         size = content.images.shape[2], content.images.shape[1]
         return (self.image_rows(name, as_pixels(piece), size) for piece in pieces(content.images))
 

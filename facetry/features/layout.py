@@ -121,7 +121,7 @@ class Layout(BaseModel):
     weights: str | None = None
     """The network that the rows come from."""
     bands: Bands | None = None
-    """Where the channels of a cube's pixels were measured."""
+    """Where the last axis was measured: a cube's channels, or a matrix's columns."""
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
@@ -131,7 +131,7 @@ class Layout(BaseModel):
             raise ValueError("only images have a choice of rows")
         if self.columns is not None and len(self.columns) != self.width:
             raise ValueError("the columns do not match the shape")
-        if self.bands and len(self.bands.values) != self.width:
+        if self.bands and (len(self.bands.values),) != self.shape[-1:]:
             raise ValueError("the bands do not match the shape")
         if not self.extractor.gives_shape():
             raise ValueError("the features do not match the shape")
@@ -152,6 +152,10 @@ class Layout(BaseModel):
         copy = super().model_copy(update=update, deep=deep)
         vars(copy).pop("extractor", None)  # Pydantic copies cached properties too.
         return copy
+
+    def as_table(self) -> "Layout":
+        """Of a table that holds such rows, flattened."""
+        return Layout(form="matrix", shape=(self.width,), bands=self.bands if len(self.shape) == 1 else None)
 
     @property
     def normalize(self) -> bool:

@@ -8,9 +8,10 @@ from scipy.sparse import issparse
 
 from facetry.core.types import Array
 from facetry.errors import InputError
+from facetry.features.bands import band_order
 from facetry.features.extractor import Form, RowExtractor, pieces
 from facetry.features.layout import Layout
-from facetry.inputs import Content, Embeddings, Motion, Table
+from facetry.inputs import Bands, Content, Embeddings, Motion, Table
 
 
 class MatrixExtractor(RowExtractor):
@@ -21,7 +22,8 @@ class MatrixExtractor(RowExtractor):
     def rows(self, name: str, content: Content) -> Iterator[Array]:
         assert isinstance(content, Table | Motion | Embeddings)
         values, columns = as_matrix(content.for_width(self.layout.width) if isinstance(content, Table) else content)
-        order = column_order(name, values.shape[1], columns, self.layout)
+        bands = content.bands if isinstance(content, Table) else None
+        order = column_order(name, values.shape[1], columns, self.layout, bands)
         if issparse(values):  # In one piece, and with no names by which its columns could be in another order.
             return iter([values])
         precision = np.float32 if np.can_cast(values.dtype, np.float32) else np.float64
@@ -52,11 +54,17 @@ def as_matrix(content: Table | Motion | Embeddings) -> tuple[Array, tuple[str, .
     return content.positions.reshape(len(content.positions), -1), columns
 
 
-def column_order(name: str, width: int, columns: tuple[str, ...] | None, layout: Layout) -> slice | list[int]:
-    """Where the layout's columns are in a file: by name if both have names, else by position."""
+def column_order(
+    name: str, width: int, columns: tuple[str, ...] | None, layout: Layout, bands: Bands | None = None
+) -> slice | list[int]:
+    """Where the layout's columns are in a file: by name if both have names, else by band, else by position."""
     if width != layout.width:
         raise InputError(f"{name}: has {width} columns where {layout.width} are expected.")
-    if columns is None or layout.columns is None or columns == layout.columns:
+    if columns is None or layout.columns is None:
+        if not (bands or layout.bands):
+            return slice(None)
+        return band_order(name, bands or Bands.of_columns(columns), layout.bands or Bands.of_columns(layout.columns))
+    if columns == layout.columns:
         return slice(None)
     places = {column.casefold(): place for place, column in enumerate(columns)}
     order = [places.get(column.casefold(), -1) for column in layout.columns]

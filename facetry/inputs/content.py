@@ -1,7 +1,8 @@
 """What a file turns out to hold."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
 
@@ -36,6 +37,10 @@ class Skipped(NamedTuple):
     reason: str
 
 
+# A number with any words around it. A dash is its sign only at the start.
+_NUMBERED = re.compile(r"(\D*?)((?:^-)?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?)(\D*|\s*\(?cm\^?-1\)?)")
+
+
 class Box(NamedTuple):
     """In pixels of the upright image, from its top left. `frame` is None on a still."""
 
@@ -62,6 +67,16 @@ class Bands(BaseModel):
     def of(cls, name: str | None, unit: str | None, positions: ArrayLike) -> Self | None:
         values = np.ravel(positions).astype(float)
         return cls(name=name, unit=unit, values=values.tolist()) if len(values) and np.isfinite(values).all() else None
+
+    @classmethod
+    def of_columns(cls, columns: Sequence[str] | None) -> Self | None:
+        """From titles that differ only in a number, as "400 nm" and "410 nm" do, unless that counts the columns."""
+        parts = [match for column in columns or () if (match := _NUMBERED.fullmatch(column))]
+        if len(parts) != len(columns or ()) or len({match.group(1, 3) for match in parts}) != 1:
+            return None
+        positions = np.array([match[2].replace(",", ".") for match in parts], float)
+        is_count = positions[0] in (0, 1) and (np.diff(positions) == 1).all()
+        return None if is_count else cls.of(None, None, positions)
 
     @property
     def title(self) -> str:

@@ -100,9 +100,7 @@ class _TableReader:
         assert options.shape
         axes = options.axes or ("nd" if len(self.values) == math.prod(options.shape) else "dn")
         table = self._samples_in_rows(options) if axes == "nd" else self._samples_in_columns()
-        bands = None
-        with suppress(ValueError):
-            bands = Bands.of(None, None, np.array(table.columns or [], float))
+        bands = Bands.of_columns(table.columns)
         cube = array_content(table.values, limits, ReadOptions(axes="nd", shape=options.shape), bands)
         cube.reading = table.reading and table.reading.model_copy(update={"shape": options.shape})
         cube.warnings = table.warnings

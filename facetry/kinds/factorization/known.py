@@ -6,7 +6,6 @@ from facetry.core.samples import Samples
 from facetry.core.signs import is_signed, signed_energies
 from facetry.core.types import Floats
 from facetry.datasets import Collection
-from facetry.datasets.grids import check_bands
 from facetry.errors import InputError
 from facetry.features import Layout
 from facetry.kinds.factorization.conditions import Conditions
@@ -15,8 +14,7 @@ from facetry.kinds.factorization.conditions import Conditions
 def known_components(known: Collection, layout: Layout, conditions: Conditions, most: int) -> Floats:
     """At `most` this many non-negative rows (m, d), in their own units. A table serves for any layout."""
     if known.form == "matrix" and layout.form != "matrix":
-        check_bands(known, known[0], layout)
-        layout = Layout(form="matrix", shape=(layout.width,))
+        layout = layout.as_table()
     elif layout.extractor.gives_maps:
         raise InputError(f"known: must be a table with a row of {layout.width} values for each component.")
     try:

@@ -198,7 +198,7 @@ class Factorization(Kind[SpecT, FactorizationState[FactorsT]], Generic[SpecT, Fa
     def layout_for(self, data: Collection) -> Layout:
         """A model of a cube's pixels takes a table of spectra too."""
         is_table = self.layout.extractor.is_cube and data.form == "matrix"
-        return Layout(form="matrix", shape=self.layout.shape) if is_table else self.layout
+        return self.layout.as_table() if is_table else self.layout
 
     def conditioned(self, samples: Samples) -> Samples:
         return self.state.conditions.apply(samples, self.layout)[0]
@@ -227,7 +227,7 @@ class Factorization(Kind[SpecT, FactorizationState[FactorsT]], Generic[SpecT, Fa
     def column_names(self, array: str) -> list[str] | None:
         if array == "shifts":
             return ["x", "y"]
-        bands = self.layout.bands
+        bands = self.layout.as_table().bands
         columns = [f"{value:.7g}" for value in bands.values] if bands else self.layout.columns
         return list(columns) if columns and array in ("components", "mean") else None
 

@@ -9,7 +9,6 @@ from PIL import Image
 
 from facetry.core.types import Floats, Indices
 from facetry.datasets import Collection, Rows
-from facetry.datasets.grids import check_bands
 from facetry.kinds.answers import Answers, LabelScores, Nested
 from facetry.kinds.factorization.figures import reconstruction_picture
 from facetry.kinds.factorization.maps import queries as maps
@@ -40,8 +39,6 @@ def encoded(model: "AnyFactorization", data: Collection) -> Iterator[EncodedRows
     if layout.extractor.gives_maps:
         yield from (EncodedRows(*as_rows(data, [PooledImage.of(found)])) for found in image_maps(model, data))
         return
-    if model.layout.extractor.is_cube:
-        check_bands(data, data[0], model.layout)
     width = max(model.rank, state.items.label_count)
     for rows in row_batches(data, layout, state.units, check, width, model.conditioned):
         yield EncodedRows(rows, *model.encode(rows.samples))

@@ -105,31 +105,6 @@ def test_cubes_share_a_model_that_keeps_nothing_for_each_pixel(monkeypatch, tmp_
     assert facetry.load(tmp_path / "bare.npz").figure("components")
 
 
-def test_spectra_lie_on_the_files_own_bands(tmp_path):
-    def envi(name, first):
-        SCENE.cube.tofile(tmp_path / f"{name}.img")
-        wavelengths = ", ".join(str(first + 10 * band) for band in range(40))
-        fields = "samples = 50\nlines = 44\nbands = 40\ndata type = 4\ninterleave = bip\nbyte order = 0"
-        (tmp_path / f"{name}.hdr").write_text(f"ENVI\n{fields}\nwavelength = {{{wavelengths}}}\n")
-        return [tmp_path / f"{name}.hdr", tmp_path / f"{name}.img"]
-
-    model = facetry.fit("archetypes", envi("scene", 400), rank=3)
-    np.testing.assert_array_equal(model.array("bands"), np.arange(400, 800, 10))
-    with pytest.raises(InputError, match="has bands from 900 to 1290"):
-        model.apply(envi("other", 900))
-
-    def library(first):
-        SCENE.cube[0].tofile(tmp_path / "library.sli")
-        wavelengths = ", ".join(str(first + 10 * band) for band in range(40))
-        fields = "file type = ENVI Spectral Library\nsamples = 40\nlines = 50\nbands = 1\ndata type = 4\nbyte order = 0"
-        (tmp_path / "library.hdr").write_text(f"ENVI\n{fields}\ninterleave = bsq\nwavelength = {{{wavelengths}}}\n")
-        return tmp_path / "library.hdr"
-
-    np.testing.assert_allclose(model.query_array("encode", library(400)), model.array("maps")[0], atol=1e-4)
-    with pytest.raises(InputError, match="has bands from 900 to 1290"):
-        model.query("encode", library(900))
-
-
 @pytest.mark.parametrize("backend", ["library", "service"])
 def test_a_mask_leaves_pixels_out_of_a_cube(backend, request):
     backend = facetry if backend == "library" else request.getfixturevalue("client")

@@ -37,6 +37,8 @@ ERASED = "//"
 # latest to be used stay parsed and mapped.
 SMALL_CATALOG_BYTES = 2**15
 OPEN_SEGMENTS = 256
+# A larger catalogue is used where it lies. A mapping holds a file descriptor, so smaller ones are copied.
+MAPPED_CATALOG_BYTES = 2**20
 # An .npz that unpacks to more than this is unpacked once, and not for every look at one of its items.
 INFLATED_BYTES = 2**24
 # Below both of these, forking costs more than it saves.
@@ -60,8 +62,8 @@ class StoredSegment(PackedSegment):
         return self._large_catalog or _catalog(self)
 
     def read_catalog(self) -> Catalog:
-        stored = self._bundled or bytes(self._blobs.map(self.id, CATALOG))
-        catalog = Catalog.read(stored)
+        stored = self._bundled or self._blobs.map(self.id, CATALOG)
+        catalog = Catalog.read(stored if len(stored) > MAPPED_CATALOG_BYTES else bytes(stored))
         if len(stored) > SMALL_CATALOG_BYTES:
             self._large_catalog = catalog
         return catalog

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from facetry.core.types import Array, Indices, Mask
-from facetry.datasets.catalog import MARKS, Facts, FilesRead, VectorFile
+from facetry.datasets.catalog import Facts, FilesRead, VectorFile
 from facetry.datasets.marks import MarkCodes
 from facetry.datasets.segment import Prepared, Segment
 from facetry.datasets.texts import Texts
@@ -17,7 +17,7 @@ from facetry.errors import InputError
 from facetry.features import Layout
 from facetry.inputs import Box, Skipped
 from facetry.inputs.annotated import Annotated
-from facetry.inputs.paths import number_namesakes
+from facetry.inputs.paths import with_number
 
 # A message lists this many files before it says "and n more".
 NAMED_FILES = 3
@@ -64,9 +64,25 @@ class NameSources:
                 for index in np.flatnonzero(items["member"][upload.start : upload.stop]).tolist():
                     paths[upload[index]] = wrapper.removeprefix(self.common) + paths[upload[index]]
             names = Texts.of(paths)
-        if self.numbers_namesakes and len(set(names)) < len(names):
-            return Texts.of(number_namesakes(["" if gone else name for name, gone in zip(names, deleted, strict=True)]))
+        return _number_namesakes(names, deleted) if self.numbers_namesakes else names
+
+
+def _number_namesakes(names: Texts, deleted: Mask) -> Texts:
+    """Names that repeat are told apart as a#1.jpg and a#2.jpg. Those of deleted items do not count."""
+    hashes = names.hashes()[~deleted]
+    ordered = np.sort(hashes)
+    is_repeat = ordered[1:] == ordered[:-1]
+    if not is_repeat.any():
         return names
+    has_namesake = np.r_[is_repeat, False] | np.r_[False, is_repeat]
+    ranks = np.arange(1, len(ordered) + 1) - ordered.searchsorted(ordered)
+    numbers = np.zeros(len(deleted), np.int32)
+    numbers[np.flatnonzero(~deleted)[hashes.argsort(kind="stable")]] = ranks * has_namesake
+    in_turn = iter(numbers.data)
+    return Texts.join(
+        Texts.of(with_number(name, number) if (number := next(in_turn)) else name for name in piece)
+        for piece in names.pieces()
+    )
 
 
 @dataclass(eq=False)
@@ -135,11 +151,6 @@ class Joined:
         outside = np.flatnonzero(self.outside_splits)
         of_splits = [outside_warning(self.names.take(outside))] if len(outside) else []
         return self.notes + of_splits + self.annotated.warnings
-
-    @cached_property
-    def marks(self) -> dict[str, Array]:
-        """Each item's label, split and group, as object arrays of strings and None."""
-        return dict(zip(MARKS, np.array(self.codes.words, object)[self.codes.marks.T], strict=True))
 
     @property
     def outside_splits(self) -> Mask:

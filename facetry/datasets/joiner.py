@@ -7,7 +7,7 @@ import numpy as np
 
 from facetry.core.types import Array, Indices
 from facetry.datasets.assemble import misfit
-from facetry.datasets.catalog import ITEM, MARKS, Catalog, Facts, FilesRead, VectorFile, count_readings
+from facetry.datasets.catalog import ITEM, Catalog, Facts, FilesRead, VectorFile, count_readings
 from facetry.datasets.copies import CopyFinder, SegmentWithoutCopies
 from facetry.datasets.joined import Joined, JoinedUpload, NameSources, listing
 from facetry.datasets.marks import MarkCodes, MarkTable
@@ -45,7 +45,7 @@ def join_query(segment: Segment) -> Joined:
         items=catalog.items,
         deleted=np.zeros(count, bool),
         naming=NameSources(catalog.names, [], "", numbers_namesakes=False),
-        codes=MarkCodes(np.zeros((count, len(MARKS)), np.int32), [None], np.zeros(count, bool)),
+        codes=MarkCodes.blank(count),
         annotations=Annotated(),
         vector_files=[],
         vector_owners=np.empty(0, np.int64),
@@ -56,7 +56,7 @@ def join_query(segment: Segment) -> Joined:
 
 
 class Joiner:
-    """Joins uploads and `edits`. `add` takes time in proportion to its upload, and `joined` mostly copies."""
+    """Joins uploads and `edits`. `add` takes time in proportion to its upload."""
 
     def __init__(self, is_query: bool = False) -> None:
         """Each of a query's files is an item under the name that it came with, even if it came twice."""
@@ -70,8 +70,8 @@ class Joiner:
         self._uploads: list[JoinedUpload] = []
         self._segments: list[Segment] = []
         self._ends: list[int] = []
-        self._items: list[bytes] = []
-        self._names: list[bytes] = []
+        self._items = _GrowingArray(ITEM)
+        self._names = _GrowingArray(np.dtype(np.uint8))
         self._wrappers: list[tuple[range, str]] = []
         self._common_wrapper: list[str] = []
         self._archives = 0
@@ -111,7 +111,7 @@ class Joiner:
 
     def joined(self) -> Joined:
         """The dataset as it is now. Later steps do not change it."""
-        items = _merged(self._items, ITEM)
+        items = self._items.view()
         if self._has_annotations:
             self._labels.follow(self._uploads)
         deleted = np.zeros(len(items), bool)
@@ -127,7 +127,7 @@ class Joiner:
             notes.append(f"Files that the dataset already holds were not added again: {listing(self._resent)}.")
         vector_files = self._vector_files.copy() if self._facts.form == "images" else []
         numbered = not (self._is_format_1 or self._is_query or self._facts.form == "matrix")
-        names = Texts(_merged(self._names, np.dtype(np.uint8)))
+        names = Texts(self._names.view())
         return Joined(
             uploads=self._uploads.copy(),
             segments=self._segments.copy(),
@@ -179,8 +179,8 @@ class Joiner:
         start = self._ends[-1] if self._ends else 0
         self._segments.append(segment)
         self._ends.append(start + len(catalog.items))
-        self._items.append(catalog.items.tobytes())
-        self._names.append(catalog.names.packed.tobytes())
+        self._items.extend(catalog.items)
+        self._names.extend(catalog.names.packed)
         self._warnings |= dict.fromkeys(facts.warnings)
         self._is_format_1 &= facts.options.is_format_1
         self._archives += facts.archives
@@ -196,6 +196,27 @@ class Joiner:
         if unmatched := [match.entry.name for match in matches if match.item is None]:
             notes.append(f"{len(unmatched)} embedding(s) name no image, or more than one: {listing(unmatched)}.")
         return np.array([-1 if match.item is None else match.item for match in matches], np.int64)
+
+
+class _GrowingArray:
+    """Values are only ever added at its end, so every view of it stays valid."""
+
+    def __init__(self, dtype: np.dtype[np.generic]) -> None:
+        self._dtype = dtype
+        self._bytes = np.empty(0, np.uint8)
+        self._size = 0
+
+    def extend(self, values: Array) -> None:
+        size = self._size + values.nbytes
+        if size > len(self._bytes):
+            grown = np.empty(max(size, 2 * len(self._bytes)), np.uint8)
+            grown[: self._size] = self._bytes[: self._size]
+            self._bytes = grown
+        self._bytes[self._size : size] = values.view(np.uint8)
+        self._size = size
+
+    def view(self) -> Array:
+        return np.frombuffer(self._bytes.data[: self._size].toreadonly(), self._dtype)
 
 
 class _Matching:
@@ -233,9 +254,3 @@ def _vector_names(catalog: Catalog) -> list[Annotations]:
 def _geometry(item: np.void) -> ItemGeometry:
     size = int(item["width"]), int(item["height"])
     return ItemGeometry(size, int(item["orientation"]), int(item["frames"]), bool(item["clip"]))
-
-
-def _merged(pieces: list[bytes], dtype: np.dtype[np.generic]) -> Array:
-    """The pieces as one array, which takes their place."""
-    pieces[:] = [b"".join(pieces)]
-    return np.frombuffer(pieces[0], dtype)

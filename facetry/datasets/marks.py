@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,6 +24,22 @@ class MarkCodes:
     words: list[str | None]
     outside_splits: Mask
     """The files that have no split and yet are not training data."""
+
+    @classmethod
+    def blank(cls, count: int) -> Self:
+        return cls(np.zeros((count, len(MARKS)), np.int32), [None], np.zeros(count, bool))
+
+    def of_items(self, mark: str, indices: Indices) -> Array:
+        """An object array of strings and None."""
+        return self._words[self.marks[indices, MARKS.index(mark)]]
+
+    def of_item(self, index: int) -> list[Any]:
+        """Its label, split and group."""
+        return [self.words[code] for code in self.marks[index].tolist()]
+
+    @cached_property
+    def _words(self) -> Array:
+        return np.array(self.words, object)
 
     def counts(self, mark: str) -> dict[str, int]:
         counts = np.bincount(self.marks[:, MARKS.index(mark)])
@@ -68,13 +86,16 @@ class MarkTable:
         """`ends` has the number of items up to the end of each upload."""
         if not is_one_archive:
             self._read_folders()
+        if len(self._codes) == 1:
+            return MarkCodes.blank(self._count)
         own, said, folders = (each[: self._count] for each in (self._own, self._said, self._folder_of))
         if not is_one_archive and self._by_folder.any():
             # A file that its own archive gives no label is judged among all the dataset's, as if they came in one.
             by_folder = self._by_folder.take(folders * (own[:, _LABEL] == 0), axis=0)
             own = np.where(by_folder, by_folder, own)
         marks = np.where(said, said, own)
-        return MarkCodes(marks.clip(0), list(self._codes), self._outside_splits(marks[:, _SPLIT], own[:, _SPLIT], ends))
+        outside = self._outside_splits(marks[:, _SPLIT], own[:, _SPLIT], ends)
+        return MarkCodes(marks.clip(0, out=marks), list(self._codes), outside)
 
     def _outside_splits(self, splits: Array, folder_splits: Array, ends: list[int]) -> Mask:
         """Masks and, if there is a train/ folder, the unmarked files in other folders or in the same upload."""
@@ -117,8 +138,7 @@ class MarkTable:
         if self._count > len(self._own):
             length = max(self._count, 2 * len(self._own))
             self._own, self._said, self._folder_of = (
-                np.concatenate([each, np.zeros((length - len(each), *each.shape[1:]), each.dtype)])
-                for each in (self._own, self._said, self._folder_of)
+                _padded(each, length) for each in (self._own, self._said, self._folder_of)
             )
 
     def _encode(self, words: Iterable[str | None]) -> list[int]:
@@ -127,3 +147,10 @@ class MarkTable:
     def _encode_marks(self, marks: Marks) -> list[int]:
         codes = self._encode([marks.label, marks.split, marks.group])
         return [_CLEARED if mark in marks.cleared else code for mark, code in zip(MARKS, codes, strict=True)]
+
+
+def _padded(codes: Array, length: int) -> Array:
+    padded = np.zeros((length, *codes.shape[1:]), codes.dtype)
+    if codes.any():  # Zeros take no memory until they are written.
+        padded[: len(codes)] = codes
+    return padded

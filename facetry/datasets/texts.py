@@ -1,16 +1,21 @@
 """A list of strings stored as one array, so that a million names load at once."""
 
+import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import compress
+from itertools import chain, compress
 from typing import Self
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from facetry.core.types import Array, Indices
 
 # Up to this share of the texts, looking each up beats splitting them all.
 _LOOKED_UP_SHARE = 0.2
+# As Python strings, texts take several times their packed size. So only this many bytes are unpacked at a time.
+_PIECE_BYTES = 2**18
+_END = re.compile(b"\0")
 
 
 class Texts:
@@ -57,6 +62,20 @@ class Texts:
         wanted = np.zeros(len(self), bool)
         wanted[positions] = True
         return Texts.of(compress(self, wanted))
+
+    def pieces(self) -> Iterator["Texts"]:
+        """Consecutive runs of them."""
+        start = 0
+        while start < len(self.packed):
+            last = _END.search(self._bytes, start + _PIECE_BYTES)
+            stop = last.end() if last else len(self.packed)
+            yield Texts(self.packed[start:stop])
+            start = stop
+
+    def hashes(self) -> Array:
+        """64 bits of each text."""
+        encoded = (piece.packed.tobytes().split(b"\0")[:-1] for piece in self.pieces())
+        return np.fromiter(map(xxh3_64_intdigest, chain.from_iterable(encoded)), np.uint64)
 
     def __len__(self) -> int:
         return len(self._ends)

@@ -122,11 +122,11 @@ class Collection:
     @cached_property
     def labels(self) -> Array:
         """An object array of strings and None, like `splits` and `groups`."""
-        return self._joined.marks["label"][self.indices]
+        return self._joined.codes.of_items("label", self.indices)
 
     @cached_property
     def splits(self) -> Array:
-        return self._joined.marks["split"][self.indices]
+        return self._joined.codes.of_items("split", self.indices)
 
     @cached_property
     def has_splits(self) -> bool:
@@ -134,7 +134,7 @@ class Collection:
 
     @cached_property
     def groups(self) -> Array:
-        return self._joined.marks["group"][self.indices]
+        return self._joined.codes.of_items("group", self.indices)
 
     @cached_property
     def row_count(self) -> int:
@@ -153,7 +153,7 @@ class Collection:
     def __getitem__(self, position: int) -> Item:
         joined, index = self._joined, int(self.indices[position])
         _, _, frames, width, height, channels, fps, _, clip, *_ = joined.items[index].item()
-        label, split, group = (marks[index] for marks in joined.marks.values())
+        label, split, group = joined.codes.of_item(index)
         name, boxes = joined.names[index], joined.boxes.get(index)
         return Item(index, name, label, split, group, boxes, (width, height), channels, clip, frames, fps or None)
 
@@ -355,4 +355,4 @@ class Collection:
     @cached_property
     def _records(self) -> Array:
         items = self._joined.items
-        return items if len(self) == len(items) else items[self.indices]
+        return items if len(self) == len(items) else items.take(self.indices)

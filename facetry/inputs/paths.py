@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from os.path import commonprefix
@@ -139,20 +139,10 @@ def lookup_key(name: str) -> str:
     return "/" + _SUFFIXES.sub("", _normalized_parts(name)[-1])
 
 
-def _with_number(name: str, number: int) -> str:
-    stem = without_extension(name)
-    return f"{stem}#{number}{name[len(stem) :]}"
-
-
-def number_namesakes(names: Sequence[str]) -> list[str]:
-    """The names, with those that repeat told apart as a#1.jpg and a#2.jpg."""
-    totals, seen = Counter(names), Counter[str]()
-    numbered = []
-    for name in names:
-        if totals[name] > 1:
-            seen[name] += 1
-        numbered.append(_with_number(name, seen[name]) if totals[name] > 1 else name)
-    return numbered
+def with_number(name: str, number: int) -> str:
+    """a#2.jpg, for the second item that is called a.jpg."""
+    extension = _EXTENSION.search(name)
+    return f"{name[: extension.start()]}#{number}{extension[0]}" if extension else f"{name}#{number}"
 
 
 class _Paths:
@@ -201,10 +191,10 @@ class NameIndex:
                 paths.remove(path, index)
 
     def name(self, index: int) -> str:
-        """As `number_namesakes` gives it."""
+        """With its number, if it has namesakes."""
         name = self._names[index]
         namesakes = self._exact[name]
-        return _with_number(name, bisect_right(namesakes, index)) if len(namesakes) > 1 else name
+        return with_number(name, bisect_right(namesakes, index)) if len(namesakes) > 1 else name
 
     def find(self, name: str) -> list[int]:
         """The items that share the longest end of the path `name`, in order. More than one means it is ambiguous."""

@@ -171,7 +171,7 @@ def test_a_photo_sent_twice_is_one_item(again, is_format_1):
 def test_a_photo_sent_again_brings_its_new_boxes_and_folder():
     again = zipped({"cat/a.png": photo(1), "dog/b.png": photo(3), "b.csv": boxes("a.png", NUT)})
     joined = join({"a.png": photo(1)}, {"a.png": photo(2)}, again)
-    assert (column(joined, "boxes"), joined.marks["split"].tolist()) == ([[NUT], None, None], [None] * 3)
+    assert (column(joined, "boxes"), column(joined, "split")) == ([[NUT], None, None], [None] * 3)
     sorted_into_folders = join({"a.png": photo(1)}, zipped({"cat/a.png": photo(1), "dog/b.png": photo(3)}))
     assert column(sorted_into_folders, "label") == ["cat", "dog"]
 
@@ -291,3 +291,14 @@ def test_edits_give_the_same_dataset_however_late_a_process_reads_them(seed):
     for upload in uploads:
         at_once.add(upload)
     assert whole(at_once.joined()) == whole(stepwise.joined())
+
+
+def test_namesakes_are_numbered_across_large_arrays_and_deleted_ones_do_not_count():
+    count = 30_000
+    joiner = Joiner()
+    for level, name in enumerate(["batch.npy", "other.npy", "batch.npy"]):
+        joiner.add(segment({name: saved(np.save, np.full((count, 2, 2, 1), level, np.uint8))}))
+    joiner.edits.add(Edit(after=3, items=[0], deletes=True))
+    first, second = ([f"batch.npy[{row}]#{number}" for row in range(1, count)] for number in (1, 2))
+    others = [f"other.npy[{row}]" for row in range(count)]
+    assert list(Collection(joiner.joined()).names) == [*first, *others, "batch.npy[0]", *second]

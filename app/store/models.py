@@ -128,11 +128,9 @@ class Models:
         if None in fields:
             raise _missing(id)
         shown, state, names = map(orjson.loads, fields)
-        buffer = io.BytesIO()
-        buffer.writelines(self._database.chunks(_arrays_key(id)))
-        buffer.seek(0)
+        stream: Any = _ChunkStream(self._database.chunks(_arrays_key(id)))
         header = Header(format=int(format or 1), state=state, **shown)
-        return SavedModel(header, {name: np.load(buffer, allow_pickle=False) for name in names})
+        return SavedModel(header, {name: npy.read_array(stream, allow_pickle=False) for name in names})
 
     def move_name(self, id: str, name: str) -> None:
         def change(pipeline: Any) -> None:
@@ -167,6 +165,20 @@ class Models:
         history = self._redis.lrange(_name_history_key(id), 0, -1)
         holders = self._redis.hmget(_NAMES, history) if history else []
         return [name.decode() for name, holder in zip(history, holders, strict=True) if holder == id.encode()]
+
+
+class _ChunkStream:
+    """Reads chunks as one file, and holds one at a time. A read may be short."""
+
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._chunks = filter(None, chunks)
+        self._chunk = io.BytesIO()
+
+    def read(self, size: int) -> bytes:
+        if (data := self._chunk.read(size)) or not size:
+            return data
+        self._chunk = io.BytesIO(next(self._chunks, b""))
+        return self._chunk.read(size)
 
 
 def _as_npy(arrays: Iterable[Array]) -> Iterator[bytes]:

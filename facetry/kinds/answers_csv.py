@@ -9,7 +9,7 @@ import orjson
 
 from facetry.core.parallel import slices
 from facetry.core.types import Array, Indices
-from facetry.csv_text import PIECE_CELLS, cell_texts, joined_lines, number_rows, table_csv
+from facetry.csv_text import PIECE_CELLS, cell_texts, joined_columns, number_rows, table_csv
 from facetry.export import to_json
 from facetry.kinds.answers import Answers, Column, LabelScores, Nested, count_of, part_of
 
@@ -56,7 +56,7 @@ def results_csv(batches: Callable[[], Iterable[Answers]]) -> Iterator[str]:
             else:
                 named = {each.names[0]: each.texts() for cells in table for each in cells.apart()}
                 columns = [named.get(name) or [""] * len(named["index"]) for name in header]
-            yield joined_lines(map(",".join, zip(*columns, strict=True)))
+            yield joined_columns(columns)
 
 
 def _table(answers: Answers, prefix: str = "") -> list[_Cells]:
@@ -117,6 +117,8 @@ def _flattened(name: str, column: Column) -> list[_Cells]:
         places = _BOX if is_box else (".".join(map(str, place)) for place in np.ndindex(column.shape[1:]))
         names = [f"{name}.{place}" for place in places]
         return [_Cells(names, column.reshape(len(column), len(names)))] if names else []
+    if isinstance(column, np.ndarray) and column.dtype == bool and column.ndim == 1:
+        return [_Cells([name], ["False", "True"], column.astype(np.int64))]
     values = column.tolist() if isinstance(column, np.ndarray) else column
     if not any(issubclass(each, dict | list | tuple | np.ndarray) for each in set(map(type, values))):
         return [_Cells([name], values)]

@@ -58,8 +58,8 @@ def test_the_table_holds_what_the_records_do(case):
         assert found == {name: value if isinstance(value, float) else str(value) for name, value in expected.items()}
 
 
-def test_an_array_keeps_its_values_and_its_gaps():
-    array = np.float32([[0.1, np.nan], [1e-30, 7]])
+def test_an_array_keeps_its_values_its_gaps_and_its_infinities():
+    array = np.float32([[0.1, np.nan], [1e-30, 7], [np.inf, -np.inf]])
     lines = "".join(array_csv(array, ["@a", "b"])).splitlines()
     assert lines[0] == "'@a,b"
     np.testing.assert_array_equal(np.loadtxt(lines[1:], np.float32, delimiter=","), array)

@@ -229,8 +229,7 @@ class RowBlocks:
         start, stop = blocks[0].items.start - outer.items.start, blocks[-1].items.stop - outer.items.start
         step = within(report, start / len(outer.items), stop / len(outer.items))
         with decoded(Decoder(names, read, self.layout), self._blobs, is_large, step) as runs:
-            require_rows(runs)
-            writer.add_runs(runs)
+            writer.add_runs(require_rows(runs))
 
     def _files(self, block: Block) -> Iterator[tuple[StoredSegment, int, slice]]:
         """The sources in a block of one upload, each with the positions of its items in an array."""

@@ -6,9 +6,9 @@
 """
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import lru_cache
 from multiprocessing import get_context
 from pathlib import Path
@@ -107,7 +107,7 @@ class StoredSegment(PackedSegment):
     def _write_pack(self, name: str) -> AbstractContextManager[PackWriter]:
         return writing_pack(self._blobs, self.id, name)
 
-    def _decode(self, decoder: Decoder, report: Report) -> AbstractContextManager[list[Run]]:
+    def _decode(self, decoder: Decoder, report: Report) -> AbstractContextManager[Iterable[Run]]:
         size = sum(len(file.data) for file in _files(self._blobs, self.id, UPLOAD))
         return decoded(decoder, self._blobs, len(decoder.names) >= FORK_FILES or size >= FORK_BYTES, report)
 
@@ -171,24 +171,26 @@ def writing_pack(
 
 
 @contextmanager
-def decoded(decoder: Decoder, blobs: Blobs, is_large: bool, report: Report) -> Iterator[list[Run]]:
+def decoded(decoder: Decoder, blobs: Blobs, is_large: bool, report: Report) -> Iterator[Iterable[Run]]:
     """The decoder's runs, whose files last as long as the block."""
     decoder.meter = blobs.disk.meter(ACCEPTED_MARGIN)
     forks = is_large and not decoder.is_slow and min(len(decoder.names), cores()) > 1
     with blobs.disk.scratch() as scratch:
-        yield (_decode_in_processes if forks else Decoder.decode)(decoder, scratch, report)
+        if forks:
+            with closing(_decode_in_processes(decoder, scratch, report)) as runs:
+                yield runs
+        else:
+            yield decoder.decode(scratch, report)
 
 
-def _decode_in_processes(decoder: Decoder, folder: Path, report: Report) -> list[Run]:
+def _decode_in_processes(decoder: Decoder, folder: Path, report: Report) -> Generator[Run]:
     """Small JPEGs decode faster in processes than in threads. A fork hands them the decoder as it is."""
     decoder.probe()  # Maps the packs, so that no child has to fetch them.
     batches = decoder.batches()
-    runs = []
     with ProcessPoolExecutor(cores(), get_context("fork"), _start_decoder, (decoder, os.getpid())) as pool:
-        for run in pool.map(_run_decoder, batches, [folder] * len(batches)):
-            runs.append(run)
-            report(len(runs) / len(batches), "decoding")
-    return runs
+        for done, run in enumerate(pool.map(_run_decoder, batches, [folder] * len(batches)), 1):
+            report(done / len(batches), "decoding")
+            yield run
 
 
 _decoder: Decoder

@@ -127,6 +127,10 @@ class Catalog:
     digests: Array | None = None
     """A 64-bit hash of each file's bytes. Format 1 has none."""
 
+    def item_sources(self) -> list[int]:
+        """The files that hold items, in order."""
+        return np.flatnonzero(np.bincount(self.items["source"])).tolist()  # type: ignore[no-any-return]
+
     def write(self, file: IO[bytes]) -> None:
         texts = [self.facts.model_dump_json(exclude={"annotations"}).encode()]
         texts += map(_PIECE.dump_json, _in_pieces(self.facts.annotations))

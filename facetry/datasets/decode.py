@@ -108,14 +108,14 @@ class Decoder:
         with run.path.open("wb", buffering=2**20) as out:
             for source in sources:
                 name = self.names[source]
-                start, before = out.tell(), list(run.pieces)
+                before = list(run.pieces)
                 try:
                     entry = self._prepare(source, name, run, out)
                 except InputError as error:
                     entry = SourceEntry(source, extra=Skipped(name, str(error)))
                 if source not in run.counts:
                     run.pieces = before
-                    out.truncate(out.seek(start))
+                    out.truncate(out.seek(sum(size for _, size in before)))
                 run.entries.append(entry)
         return run
 

@@ -1,8 +1,9 @@
 """The items that one file holds, as records of the catalogue."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import issparse
@@ -44,6 +45,13 @@ class SourceEntry:
     warnings: Sequence[str] = ()
     reading: Reading | None = None
     bands: Bands | None = None
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
+        """Forked decoders send one for each file, and slots are slow to pickle by name."""
+        return type(self), _ENTRY_FIELDS(self)
+
+
+_ENTRY_FIELDS = attrgetter(*(each.name for each in fields(SourceEntry)))
 
 
 @dataclass(slots=True)
@@ -160,9 +168,9 @@ def _describe_items(
     return entry
 
 
-def _records(source: int, name: str, values: Array, **fields: float) -> Array:
+def _records(source: int, name: str, values: Array, **columns: float) -> Array:
     records = np.zeros(values.shape[0], ITEM)
-    for column, value in {"source": source, "frames": 1, **fields}.items():
+    for column, value in {"source": source, "frames": 1, **columns}.items():
         records[column] = value
     records["position"] = np.arange(len(records))
     records["negative"], records["missing"] = _negative_and_missing(name, values)

@@ -40,7 +40,7 @@ class PackedSegment(Segment):
         """Raises `FileNotFoundError` if it has not been written."""
 
     @abstractmethod
-    def _decode(self, decoder: Decoder, report: Report) -> AbstractContextManager[list[Run]]:
+    def _decode(self, decoder: Decoder, report: Report) -> AbstractContextManager[Iterable[Run]]:
         """The decoder's runs, whose files last as long as the block."""
 
     def file(self, source: int) -> File:
@@ -55,10 +55,12 @@ class PackedSegment(Segment):
     def prepared(self, layout: Layout) -> Prepared:
         with suppress(FileNotFoundError):
             return self.kept_rows(layout)
-        names = {source: self.catalog.sources[source] for source in np.unique(self.catalog.items["source"]).tolist()}
-        with self._decode(Decoder(names, self.read, layout), begin_features(layout, self.report)) as runs:
-            require_rows(runs)
-            self._write_rows(layout, runs)
+        names = {source: self.catalog.sources[source] for source in self.catalog.item_sources()}
+        with (
+            self._decode(Decoder(names, self.read, layout), begin_features(layout, self.report)) as runs,
+            self._write_pack(rows_name(layout)) as pack,
+        ):
+            RowsWriter(pack).add_runs(require_rows(runs))
         return self.kept_rows(layout)
 
     def kept_rows(self, layout: Layout) -> Prepared:
@@ -81,19 +83,21 @@ class PackedSegment(Segment):
         def read_source(number: int) -> Content:
             return read(file_of(number), self.limits, options, file_of(headers[number]) if number in headers else None)
 
+        def catalog_of(runs: Iterable[Run]) -> Catalog:
+            return assemble(sources, [entry for run in runs for entry in run.entries], skipped, options)
+
         decoder = Decoder({number: source.name for number, source in enumerate(sources)}, read_source)
         if with_rows:
             decoder.guess_layout()
-        with self._decode(decoder, within(self.report, 0.2, 0.9)) as runs:
-            catalog = assemble(sources, [entry for run in runs for entry in run.entries], skipped, options)
-            prepared = [source for run in runs for source in run.counts]
-            if decoder.layout and prepared == np.unique(catalog.items["source"]).tolist():
-                self._write_rows(decoder.layout, runs)
+        with self._decode(decoder, within(self.report, 0.2, 0.9)) as decoded:
+            if not decoder.layout:
+                return catalog_of(decoded)
+            with self._write_pack(rows_name(decoder.layout)) as pack:
+                runs = RowsWriter(pack).add_runs(decoded)
+                catalog = catalog_of(runs)
+                if [source for run in runs for source in run.counts] != catalog.item_sources():
+                    pack.discard()
         return catalog
-
-    def _write_rows(self, layout: Layout, runs: list[Run]) -> None:
-        with self._write_pack(rows_name(layout)) as pack:
-            RowsWriter(pack).add_runs(runs)
 
     def _open(self, name: str, is_member: bool, place: int) -> File:
         return File(name, self._member(place).data) if is_member else self._upload(place)

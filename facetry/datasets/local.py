@@ -101,7 +101,8 @@ class LocalSegment(PackedSegment):
             pack = PackWriter(file)
             yield pack
             pack.finish()
-            self._packs[name] = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            if len(pack):
+                self._packs[name] = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
     @contextmanager
     def _decode(self, decoder: Decoder, report: Report) -> Iterator[list[Run]]:

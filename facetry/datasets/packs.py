@@ -39,6 +39,11 @@ class PackWriter:
         self.write(file.data)
         return len(self._index) - 1
 
+    def discard(self) -> None:
+        """Leave it empty. No empty pack is kept."""
+        self._index.clear()
+        self._lengths.clear()
+
     def finish(self) -> None:
         index = orjson.dumps([(*start, length) for start, length in zip(self._index, self._lengths, strict=True)])
         self._file.write(index + len(index).to_bytes(_TRAILER_BYTES))

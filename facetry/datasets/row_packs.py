@@ -1,6 +1,6 @@
 """Prepared rows in a pack. A piece of dense rows lasts as long as their type stays the same."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import repeat
 
 import numpy as np
@@ -35,12 +35,13 @@ def begin_features(layout: Layout, report: Report, is_long: bool = False) -> Rep
     return within(report, *((DOWNLOAD_SHARE, SLOW_FEATURES_SHARE) if is_long or layout.extractor.is_slow else (0, 0)))
 
 
-def require_rows(runs: Sequence[Run]) -> None:
-    """Refuse a decode in which a file gave none."""
+def require_rows(runs: Iterable[Run]) -> Iterator[Run]:
+    """The runs, until one in which a file gave no rows."""
     for run in runs:
         unread = [entry.extra.reason for entry in run.entries if isinstance(entry.extra, Skipped)]
         if reasons := run.refusals + unread:
             raise InputError(reasons[0])
+        yield run
 
 
 class RowsWriter:
@@ -57,13 +58,16 @@ class RowsWriter:
         dtype = np.dtype(self._name or np.uint8)
         self._write(dtype.str, repeat(bytes(width * dtype.itemsize), count))
 
-    def add_runs(self, runs: Iterable[Run]) -> None:
-        """Their files are removed."""
+    def add_runs(self, runs: Iterable[Run]) -> list[Run]:
+        """Each as it comes, while later ones are decoded. Their files are removed."""
+        added = []
         for run in runs:
             with run.path.open("rb") as rows:
                 for name, size in run.pieces:
                     self._write(name, (rows.read(min(left, _COPY_BYTES)) for left in range(size, 0, -_COPY_BYTES)))
             run.path.unlink()
+            added.append(run)
+        return added
 
     def _write(self, name: str, chunks: Iterable[bytes | memoryview]) -> None:
         if not continues(name, self._name):

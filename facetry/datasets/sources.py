@@ -60,4 +60,6 @@ def list_sources(
             continue
         sources += [Source(paths[at], places[at], digests[at], number, paths[at]) for at in natural_order(paths)]
     wrapper = common_folder([source.path for source in sources if source.path])
+    if not wrapper:
+        return sources, skipped
     return [source._replace(name=source.path[len(wrapper) :] or source.name) for source in sources], skipped

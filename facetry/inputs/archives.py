@@ -8,20 +8,20 @@ import mmap
 import re
 import stat
 import struct
-import tarfile
 import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import IO, Any, Self
+from typing import IO, Any
 
 from facetry.errors import InputError
 from facetry.inputs.content import File, Skipped
 from facetry.inputs.paths import clean_path
 from facetry.inputs.source import UnreadableError, check_limit, reading, stream_of
+from facetry.inputs.tar import BLOCK_BYTES, is_tar, read_header
 from facetry.limits import Limits
-from facetry.names import PERCENT, is_junk
+from facetry.names import is_junk
 
 HELD_BYTES = 2**25  # A larger member goes to a temporary file, so that memory stays flat.
 LONGEST_PATH = 4096  # PATH_MAX on Linux.
@@ -31,13 +31,13 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"BZh": bz2.open,
     b"\xfd7z": lzma.open,
 }
+_BUFFER_BYTES = 2**18  # The decompressors are slow to answer small reads.
 _ENCRYPTED_FLAG = 0x1
 _UTF8_FLAG = 0x800
 _ZIP_HEADER = struct.Struct("<26xHH")  # The lengths of the name and the extra field, which the data follow.
-# Name, size and checksum of a tar header whose type is a regular file and whose name has no prefix.
-_PLAIN_HEADER = re.compile(rb"(.{100}).{24}([0-7]{11})[ \0].{12}(?=([0-7]{6,7})[ \0]).{8}0.{188}\0.{166}", re.DOTALL)
 _OFFICE_MEMBERS = (b"[Content_Types].xml", b"_rels/", b"docProps/", b"xl/", b"mimetype")
 _LINK = "it is a link or a device. Put the file itself in the archive."
+_SPARSE = "it is stored as a sparse file. Make the tar again without sparse files, or send a zip."
 
 
 def zip_form(file: File) -> str | None:
@@ -50,12 +50,8 @@ def zip_form(file: File) -> str | None:
     return "npz" if first.endswith(b".npy") else "office" if first.startswith(_OFFICE_MEMBERS) else "zip"
 
 
-def _is_tar(head: bytes | memoryview) -> bool:
-    return head[257:265] in (b"ustar\x0000", b"ustar  \0")
-
-
 def is_archive(file: File) -> bool:
-    return zip_form(file) == "zip" or _is_tar(file.data) or bytes(file.data[:3]) in _DECOMPRESSORS
+    return zip_form(file) == "zip" or is_tar(file.data) or bytes(file.data[:3]) in _DECOMPRESSORS
 
 
 def _spool(stream: IO[bytes], size: int) -> bytes | memoryview:
@@ -121,64 +117,28 @@ def _unzip(file: File, limits: Limits) -> Iterator[File | Skipped]:
             yield File(name, data)
 
 
-class _TarStream(io.BufferedReader):
-    """Counts its own position: tarfile asks three times a member, and gzip is slow to answer."""
-
-    position = 0
-
-    def read(self, size: int | None = -1) -> bytes:
-        # tarfile reads an extended header whole, whatever size it claims.
-        if size is None or not 0 <= size <= HELD_BYTES:
-            raise tarfile.ReadError("a header is too long")
-        data = super().read(size)
-        self.position += len(data)
-        return data
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if offset < self.position:  # A negative size would have tarfile go round for ever.
-            raise tarfile.ReadError("a header points backwards")
-        self.position = super().seek(offset, whence)
-        return self.position
-
-    def tell(self) -> int:
-        return self.position
-
-
-class _TarMember(tarfile.TarInfo):
-    @classmethod
-    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Self:
-        """A plain file's name and size alone: parsing all its header takes longer than decoding a small JPEG."""
-        fields = _PLAIN_HEADER.fullmatch(buf)
-        # The low half of Adler-32 is one plus the sum of the bytes. The checksum counts its own field as spaces.
-        if not fields or int(fields[3], 8) != (zlib.adler32(buf) & 0xFFFF) - 1 - sum(buf[148:156]) + 8 * ord(" "):
-            return super().frombuf(buf, encoding, errors)
-        member = cls(fields[1].partition(b"\0")[0].decode(encoding, errors))
-        member.size = int(fields[2], 8)
-        return member
-
-
 def _untar(stream: IO[bytes], limits: Limits) -> Iterator[File | Skipped]:
-    with tarfile.TarFile(fileobj=stream, tarinfo=_TarMember, encoding="utf-8", errors=PERCENT) as archive:
-        count = 0
-        while member := archive.next():
-            archive.members.clear()  # type: ignore[attr-defined]
-            count += 1
-            check_limit(count, limits, "max_members")
-            check_limit(archive.offset, limits, "max_unpacked_bytes")
-            name = clean_path(member.name)[-LONGEST_PATH:]
-            if member.isdir() or is_junk(name):
-                continue
-            if not member.isreg() or member.issparse():
-                yield Skipped(name, f"{name}: {_LINK}")
-                continue
-            data = _spool(stream, member.size)
-            if len(data) < member.size:
-                raise tarfile.ReadError(f"it ends inside {name}")
-            stream.read(-member.size % tarfile.BLOCKSIZE)  # The padding, to spare tarfile a seek.
+    count = unpacked = 0
+    while header := read_header(stream):
+        padding = -header.size % BLOCK_BYTES
+        count += 1
+        unpacked += header.length + header.size + padding
+        check_limit(count, limits, "max_members")
+        check_limit(unpacked, limits, "max_unpacked_bytes")
+        name = clean_path(header.name)[-LONGEST_PATH:]
+        data = _spool(stream, header.size)
+        if len(data) < header.size:
+            raise ValueError(f"it ends inside {name}")
+        stream.read(padding)
+        if header.form == "folder" or is_junk(name):
+            continue
+        if header.form == "file":
             yield File(name, data)
-        # tarfile takes a broken header for the end. Reading on also lets gzip check its sum.
-        if stream.tell() < archive.offset + tarfile.BLOCKSIZE or stream.read(HELD_BYTES).strip(b"\0"):
-            raise tarfile.ReadError(f"it breaks off after {count:,} members")
+        else:
+            yield Skipped(name, f"{name}: {_SPARSE if header.form == 'sparse' else _LINK}")
+    # A block of zeros may be damage, and not the end. Reading on also lets gzip check its sum.
+    if stream.read(HELD_BYTES).strip(b"\0"):
+        raise ValueError(f"it breaks off after {count:,} members")
 
 
 def unpack(file: File, limits: Limits) -> Iterator[File | Skipped]:
@@ -188,10 +148,10 @@ def unpack(file: File, limits: Limits) -> Iterator[File | Skipped]:
             yield from _unzip(file, limits)
             return
         raw: Any = stream_of(file.data)
-        if not _is_tar(file.data):
+        if not is_tar(file.data):
             raw = _DECOMPRESSORS[bytes(file.data[:3])](raw)
-        stream = _TarStream(raw, 2**18)
-        if _is_tar(stream.peek(tarfile.BLOCKSIZE)):
+        stream = io.BufferedReader(raw, _BUFFER_BYTES)
+        if is_tar(stream.peek(BLOCK_BYTES)):
             yield from _untar(stream, limits)
         else:
             data = _spool(stream, limits.max_unpacked_bytes + 1)

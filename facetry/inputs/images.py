@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import imagecodecs
 import numpy as np
-import simplejpeg
 from PIL import ExifTags, Image, ImageFile
 
 from facetry.inputs.content import File, Picture, Pixels, Size
+from facetry.inputs.jpeg import JpegHeader, count_mjpeg_frames, decode_jpeg, is_small_and_bare, read_jpeg_header
 from facetry.inputs.pixels import (
     LARGE_PIXELS,
     TURNS,
@@ -32,16 +32,12 @@ from facetry.limits import Limits
 
 HAS_HEIC = find_spec("pillow_heif") is not None
 
-SMALL_JPEG_BYTES = 2**16  # Up to here, Pillow's header parser takes a good share of the time.
 AVIF_HEADER_BYTES = 2**16  # Properties come before the coded data, and only a colour profile among them is long.
 # The box av1C: its version, a byte for profile and level, then the flags high_bitdepth (0x40) and twelve_bit (0x20).
 _DEEP_AV1 = re.compile(rb"av1C\x81.(?:[\x40-\x5f\xc0-\xdf]|(?P<twelve>[\x60-\x7f\xe0-\xff]))", re.DOTALL)
-_EXIF_SEGMENT = re.compile(b"\xff\xe1")  # XMP has the same marker. Compressed data never holds these bytes.
-_NEXT_JPEG = re.compile(rb"\xff\xd9[\0\r\n]*(?=\xff\xd8\xff)")  # The end of one, and the start of another.
-_MPF_SEGMENT = re.compile(rb"\xff\xe2..MPF\0", re.DOTALL)
 _DEMUXERS = {"GIF": "gif", "PNG": "apng", "AVIF": "mov"}
+_PNG_DEPTH_AT = 24  # In IHDR. The colour type follows.
 _PNG_GREY_ALPHA = 4
-_JPEG_COLORS = {"Gray": "GRAY", "YCbCr": "RGB"}
 _GREY_MODES = frozenset({"1", "L", "LA", "La", "I", "F", "I;16", "I;16L", "I;16B", "I;16N"})
 _OPENERS = {
     "AVIF": "PIL.AvifImagePlugin.AvifImageFile",
@@ -102,7 +98,7 @@ def _decode(image: ImageFile.ImageFile, channels: int, shrink: int) -> Pixels:
     return in_bands(lambda rows: np.atleast_3d(convert(rows)), image.size, shrink)
 
 
-class _Counts(NamedTuple):
+class _Decoded(NamedTuple):
     """A decoder's own output (height, width[, channels]), perhaps with alpha. White is `maximum`, or its type's."""
 
     values: Pixels
@@ -124,61 +120,48 @@ class _Counts(NamedTuple):
         return in_bands(convert, (values.shape[1], values.shape[0]), shrink)
 
 
-def _decode_modern(file: File, image: ImageFile.ImageFile) -> _Counts | None:
+def _decode_deep_or_large(file: File, image: ImageFile.ImageFile) -> _Decoded | None:
     """AVIF and HEIC of 10 or 12 bits, which Pillow cuts to 8. Also large ones and WebP, of which it makes copies."""
     is_large = image.width * image.height > LARGE_PIXELS
     if image.format == "HEIF" and ((bits := image.info["bit_depth"]) > 8 or is_large):
         import pillow_heif
 
-        counts = np.asarray(pillow_heif.open_heif(stream_of(file.data), convert_hdr_to_8bit=False, hdr_to_16bit=False))
+        values = np.asarray(pillow_heif.open_heif(stream_of(file.data), convert_hdr_to_8bit=False, hdr_to_16bit=False))
     elif image.format == "AVIF" and ((found := _DEEP_AV1.search(file.data, 0, AVIF_HEADER_BYTES)) or is_large):
-        counts = imagecodecs.avif_decode(bytes(file.data), index=0, numthreads=1)
+        values = imagecodecs.avif_decode(bytes(file.data), index=0, numthreads=1)
         bits = 12 if found and found["twelve"] else 10
     elif image.format == "WEBP" and is_large:
-        return _Counts(imagecodecs.webp_decode(bytes(file.data), index=0))
+        return _Decoded(imagecodecs.webp_decode(bytes(file.data), index=0))
     else:
         return None
-    if counts.dtype == np.uint16:
-        return _Counts(counts, 2**bits - 1)
-    return _Counts(counts) if is_large else None  # Its gain map alone may be deep.
+    if values.dtype == np.uint16:
+        return _Decoded(values, 2**bits - 1)
+    return _Decoded(values) if is_large else None  # Its gain map alone may be deep.
 
 
-def _decode_png(file: File) -> _Counts | None:
+def _decode_png(file: File) -> _Decoded | None:
     """None where Pillow must lay out 8-bit transparency. `imagecodecs.png_decode` leaks on every damaged file."""
     data = bytes(file.data)
-    bits, color_type = data[24:26]
+    bits, color_type = data[_PNG_DEPTH_AT : _PNG_DEPTH_AT + 2]
     if bits == 16:
         import av  # Slow to import, and seldom needed.
 
         (frame,) = av.CodecContext.create("png", "r").decode(av.Packet(data))
         plane = frame.planes[0]
         rows = np.frombuffer(memoryview(plane), ">u2").reshape(-1, plane.line_size // 2)[: frame.height]
-        return _Counts(rows[:, : frame.width * len(frame.format.components)].reshape(frame.height, frame.width, -1))
+        return _Decoded(rows[:, : frame.width * len(frame.format.components)].reshape(frame.height, frame.width, -1))
     if color_type == _PNG_GREY_ALPHA or b"tRNS" in data[: data.find(b"IDAT")]:
         return None
-    return _Counts(imagecodecs.spng_decode(data))
+    return _Decoded(imagecodecs.spng_decode(data))
 
 
-def _decode_jpeg(file: File, at_least: Size | None) -> Pixels | None:
-    """Pillow's pixels in a fraction of its time, or None for CMYK and for flaws, which Pillow tells from damage."""
-    with suppress(ValueError, KeyError):
-        height, width, colors, _ = simplejpeg.decode_jpeg_header(file.data)
-        if colors in _JPEG_COLORS:
-            room = shrink_factor((width, height), at_least)
-            shrink = next((factor for factor in (8, 4, 2) if factor <= room), 1)
-            least = {"min_width": -(-width // shrink), "min_height": -(-height // shrink), "min_factor": shrink}
-            pixels: Pixels = simplejpeg.decode_jpeg(file.data, _JPEG_COLORS[colors], **least)
-            return pixels
-    return None
-
-
-def _decode_pnm(file: File, image: ImageFile.ImageFile, channels: int) -> _Counts:
+def _decode_pnm(file: File, image: ImageFile.ImageFile, channels: int) -> _Decoded:
     """Binary PNM with a maximum of its own, which Pillow decodes in Python, and colour to 8 bits."""
     tile: Any = image.tile[0]
     maximum = tile.args[-1]
     stored = ">u2" if maximum > 255 else "u1"
-    counts = np.frombuffer(file.data, stored, image.height * image.width * channels, tile.offset)
-    return _Counts(counts.reshape(image.height, image.width, channels), maximum)
+    values = np.frombuffer(file.data, stored, image.height * image.width * channels, tile.offset)
+    return _Decoded(values.reshape(image.height, image.width, channels), maximum)
 
 
 @dataclass(kw_only=True)
@@ -186,10 +169,12 @@ class Photo(Picture):
     file: File
     form: str
     limits: Limits
+    jpeg_header: JpegHeader | None = None
+    """Of a JPEG that needs no Pillow to be decoded."""
 
     @property
     def decoding_bytes(self) -> int:
-        is_doubled = self.is_clip or (self.form == "PNG" and self.file.data[24] == 16)
+        is_doubled = self.is_clip or (self.form == "PNG" and self.file.data[_PNG_DEPTH_AT] == 16)
         return math.prod(self.size) * _DECODING_BYTES.get(self.form, _USUAL_DECODING_BYTES) * (1 + is_doubled)
 
     def frames(self, at_least: Size | None = None, start: int = 0) -> Iterator[Pixels]:
@@ -206,20 +191,22 @@ class Photo(Picture):
                 yield pixels
 
     def _jpeg(self, stored_at_least: Size | None) -> Pixels:
-        if (pixels := _decode_jpeg(self.file, stored_at_least)) is not None:
+        if self.jpeg_header and (pixels := decode_jpeg(self.file.data, self.jpeg_header, stored_at_least)) is not None:
             return upright(pixels, self.orientation)
         image = _open(self.file, self.form)
         image.draft(None, stored_at_least)
-        return self._current(image)
+        return self._by_pillow(image)
 
     def _still(self, shrink: int) -> Pixels:
-        if (counts := _decode_png(self.file) if self.form == "PNG" else None) is None:
+        if (decoded := _decode_png(self.file) if self.form == "PNG" else None) is None:
             image = _open(self.file, self.form)
             is_pnm = image.tile and image.tile[0].codec_name == "ppm"
-            counts = _decode_pnm(self.file, image, self.channels) if is_pnm else _decode_modern(self.file, image)
-            if counts is None:
-                return self._current(image, shrink)
-        return upright(counts.pixels(self.channels, shrink), self.orientation)
+            decoded = (
+                _decode_pnm(self.file, image, self.channels) if is_pnm else _decode_deep_or_large(self.file, image)
+            )
+            if decoded is None:
+                return self._by_pillow(image, shrink)
+        return upright(decoded.pixels(self.channels, shrink), self.orientation)
 
     def _animation(self, start: int) -> Iterator[Pixels]:
         image = _open(self.file, self.form)
@@ -228,36 +215,11 @@ class Photo(Picture):
             image.seek(index)
             check_limit(image.width * image.height, self.limits, "max_pixels")
             check_limit(image.width * image.height * self.count, self.limits, "max_clip_pixels")
-            yield conformed(self._current(image), self.size, self.channels)
+            yield conformed(self._by_pillow(image), self.size, self.channels)
 
-    def _current(self, image: ImageFile.ImageFile, shrink: int = 1) -> Pixels:
+    def _by_pillow(self, image: ImageFile.ImageFile, shrink: int = 1) -> Pixels:
         pixels = _decode(image, self.channels, shrink)
         return pixels if self.form == "TIFF" else upright(pixels, self.orientation)  # Pillow turns a TIFF itself.
-
-
-def _small_jpeg(file: File, limits: Limits) -> Picture | None:
-    """A JPEG without metadata, whose header libjpeg-turbo reads alone."""
-    if _EXIF_SEGMENT.search(file.data):
-        return None
-    try:
-        height, width, colors, _ = simplejpeg.decode_jpeg_header(file.data)
-    except (ValueError, KeyError):
-        return None
-    check_limit(width * height, limits, "max_pixels")
-    if colors not in _JPEG_COLORS:
-        return None
-    return Photo(size=(width, height), channels=1 if colors == "Gray" else 3, file=file, form="JPEG", limits=limits)
-
-
-def _count_mjpeg_frames(data: bytes | memoryview) -> int:
-    """1 for a photo. Its preview, depth map or gain map is of another size, or is announced by an MPF segment."""
-    second = _NEXT_JPEG.search(data)
-    if second is None or _MPF_SEGMENT.search(data):
-        return 1
-    with suppress(ValueError, KeyError):
-        if simplejpeg.decode_jpeg_header(data[second.end() :]) == simplejpeg.decode_jpeg_header(data):
-            return 1 + len(_NEXT_JPEG.findall(data))
-    return 1
 
 
 def _frame_rate(file: File, form: str) -> float | None:
@@ -266,9 +228,14 @@ def _frame_rate(file: File, form: str) -> float | None:
         from facetry.inputs.video import mean_frame_rate  # PyAV is slow to import.
 
         return mean_frame_rate(file, _DEMUXERS[form])
+    return _webp_frame_rate(file) if form == "WEBP" else None
+
+
+def _webp_frame_rate(file: File) -> float | None:
+    """From its RIFF chunks, which FFmpeg does not read."""
     milliseconds = []
     at = len(b"RIFF....WEBP")
-    while form == "WEBP" and at < len(file.data):  # FFmpeg does not read an animated WebP's RIFF chunks.
+    while at < len(file.data):
         if file.data[at : at + 4] == b"ANMF":
             milliseconds.append(int.from_bytes(file.data[at + 20 : at + 23], "little"))
         size = int.from_bytes(file.data[at + 4 : at + 8], "little")
@@ -281,13 +248,17 @@ def read_image(file: File, form: str, limits: Limits, is_format_1: bool = False)
 
     Format 1 catalogued raw MJPEG as a photo of its first frame.
     """
-    if form == "JPEG" and not is_format_1 and (count := _count_mjpeg_frames(file.data)) > 1:
+    if form == "JPEG" and not is_format_1 and (count := count_mjpeg_frames(file.data)) > 1:
         from facetry.inputs.video import read_video
 
         check_limit(count, limits, "max_frames")
         return replace(read_video(file, "mjpeg", limits), count=count, fps=None)  # FFmpeg would make up a rate.
-    if form == "JPEG" and len(file.data) <= SMALL_JPEG_BYTES and (picture := _small_jpeg(file, limits)):
-        return picture
+    header = read_jpeg_header(file.data) if form == "JPEG" else None
+    if header and is_small_and_bare(file.data):
+        check_limit(math.prod(header.size), limits, "max_pixels")
+        return Photo(
+            size=header.size, channels=header.channels, file=file, form=form, limits=limits, jpeg_header=header
+        )
     image = _open(file, form)
     check_limit(image.width * image.height, limits, "max_pixels")
     count = getattr(image, "n_frames", 1) if form in _ANIMATED_FORMATS else 1
@@ -305,4 +276,5 @@ def read_image(file: File, form: str, limits: Limits, is_format_1: bool = False)
         file=file,
         form=form,
         limits=limits,
+        jpeg_header=header,
     )

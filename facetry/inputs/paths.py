@@ -5,6 +5,7 @@ import unicodedata
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from os.path import commonprefix
 
@@ -105,9 +106,10 @@ def folder_marks(names: Sequence[str]) -> list[Marks]:
         for depth, name in enumerate(folder)
         if len(siblings[folder[:depth]]) > 1
     }
+    by_home = {home: Marks(labels.get(home), splits.get(home)) for home in folders}
     copies = (_ROBOFLOW_COPY.match(name.rpartition("/")[2]) if ".rf." in name else None for name in names)
     return [
-        Marks(labels.get(home), splits.get(home), copy[1] if copy else None)
+        replace(by_home[home], group=copy[1]) if copy else by_home[home]
         for home, copy in zip(homes, copies, strict=True)
     ]
 

@@ -9,7 +9,7 @@ from PIL import Image
 
 from facetry.inputs.content import Pixels, Size
 
-MOST_SHRINK = 8
+MOST_SHRINK = 8  # As far as a JPEG's decoder goes.
 # A still with more pixels is shrunk as it is converted, if its reader may: one copy in floats would take 200 MB.
 LARGE_PIXELS = 2**24
 # The floats of a band of rows stay in the processor's cache.

@@ -1,5 +1,7 @@
 import gzip
 import io
+import subprocess
+import sys
 import tarfile
 import tracemalloc
 import zipfile
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 
 from facetry.errors import InputError, LimitError
 from facetry.inputs import File, Skipped, archives, is_archive, unpack
+from facetry.inputs.tar import read_header
 from facetry.limits import Limits
 
 
@@ -127,3 +130,25 @@ def test_a_tar_name_that_is_not_utf8_keeps_its_folders_and_stays_its_own(form):
     names = ["k\udce4tzchen/caf\udce9.png", "k\udce4tzchen/caf\udce8.png"]
     found = members_of(tarred(dict.fromkeys(names, b"x"), form=form))
     assert [member.name for member in found] == ["k%E4tzchen/caf%E9.png", "k%E4tzchen/caf%E8.png"]
+
+
+def test_a_size_that_does_not_fit_its_field():
+    """From 8 GiB on, GNU writes it in binary and pax in a record."""
+    member = tarfile.TarInfo("a")
+    member.size = 2**33
+    for form in (tarfile.GNU_FORMAT, tarfile.PAX_FORMAT):
+        assert read_header(io.BytesIO(member.tobuf(form)))[:3] == ("a", "file", 2**33)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs GNU tar")
+@pytest.mark.parametrize("form", ["gnu", "posix"])
+def test_a_sparse_file_is_listed_and_the_next_is_read(tmp_path, form):
+    with (tmp_path / "holes").open("wb") as file:
+        for _ in range(40):
+            file.seek(2**16, io.SEEK_CUR)
+            file.write(b"x")
+    (tmp_path / "next").write_bytes(b"y")
+    command = ["tar", "--create", "--sparse", f"--format={form}", "holes", "next"]
+    holes, following = members_of(subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout)
+    assert holes.reason.startswith("holes: it is stored as a sparse file")
+    assert following == ("next", b"y")

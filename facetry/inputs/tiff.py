@@ -51,6 +51,7 @@ class _PageSeries:
         self.pages_per_frame = math.prod(series.shape[axis] for axis in self.channel_axes)
         # tifffile writes any array (4, h, w) as planes of RGBA, and its last plane is data.
         may_blend = planes * samples in (2, 4) and not (planes > 1 and self.page.is_shaped)
+        # An extra sample of no stated meaning is 0, and so is no alpha.
         self.alpha = self.page.extrasamples[-1] if may_blend and self.page.extrasamples else None
         self.channels = self.pages_per_frame * (planes * samples - bool(self.alpha))
         self.count = self.page_count // self.pages_per_frame * self.depth
@@ -76,17 +77,20 @@ class _PageSeries:
             raise UnreadableError("some of its planes lie in other files. Export the stack as one TIFF.")
         return page.asarray(maxworkers=1)
 
-    def _intensities(self, stored: NDArray[Any]) -> Pixels:
+    def _intensities(self, stored: NDArray[Any]) -> NDArray[Any]:
         """With white at the top of the type's range, though the file has 12 bits, or has white at 0."""
         bits = self.page.bitspersample
         if stored.dtype.kind == "u" and isinstance(bits, int) and bits < 8 * stored.itemsize:
             stored = np.rint(stored * (np.iinfo(stored.dtype).max / (2**bits - 1))).astype(stored.dtype)
-        pixels = as_pixels(stored)
-        return ~pixels if self.page.photometric == PHOTOMETRIC.MINISWHITE and pixels.dtype.kind == "u" else pixels
+        return ~stored if self._is_inverted else stored
+
+    @property
+    def _is_inverted(self) -> bool:
+        return self.page.photometric == PHOTOMETRIC.MINISWHITE and self.dtype.kind in "bu"
 
     def array(self, limits: Limits) -> NDArray[Any]:
         """All pages in the shape that the file gives them: a view of the file, unless they must be decoded."""
-        if (offset := self.series.dataoffset) is not None and self.page.photometric != PHOTOMETRIC.MINISWHITE:
+        if (offset := self.series.dataoffset) is not None and not self._is_inverted:
             return np.frombuffer(self.file.data, self.dtype, self.series.size, offset).reshape(self.series.shape)
         check_limit(self.series.nbytes, limits, "max_unpacked_bytes")
         pages = [self._intensities(self._stored(index)) for index in range(self.page_count)]
@@ -94,7 +98,11 @@ class _PageSeries:
 
     def _pixels(self, pages: list[NDArray[Any]], rows: slice) -> Pixels:
         """These rows of a frame, whose `pages` are each (height, width, samples, planes)."""
-        bands = [self._intensities(page[rows].reshape(-1, self.size[0], math.prod(page.shape[2:]))) for page in pages]
+        stored = (page[rows].reshape(-1, self.size[0], math.prod(page.shape[2:])) for page in pages)
+        bands = [self._intensities(band) for band in stored]
+        for band in bands if self.alpha and self._is_inverted else ():
+            band[..., -1] = ~band[..., -1]  # Alpha is stored the usual way up.
+        bands = [as_pixels(band) for band in bands]
         if self.alpha:
             bands = [on_white(band, premultiplied=self.alpha == EXTRASAMPLE.ASSOCALPHA) for band in bands]
         return np.concatenate(bands, axis=-1)
@@ -138,6 +146,15 @@ def _holds_intensities(page: Any) -> bool:
         return bool(page.compression == COMPRESSION.JPEG)
     is_direct = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB)
     return is_direct and (page.bitspersample == 1 or page.bitspersample >= 8)
+
+
+def _is_camera_raw(tiff: TiffFile, file: File) -> bool:
+    """DNG, Canon's CR2, or a sensor's mosaic, which Nikon and Sony keep below a page that is only a thumbnail."""
+    first = tiff.pages.first
+    pages = (first, *(first.pages or ()))
+    return (
+        first.is_dng or file.data[8:10] == b"CR" or any(page.keyframe.photometric == PHOTOMETRIC.CFA for page in pages)
+    )
 
 
 def _is_truncated(data: bytes | memoryview) -> bool:
@@ -186,7 +203,7 @@ def read_tiff(file: File, limits: Limits, options: ReadOptions) -> Picture | Sta
     is_truncated = _is_truncated(file.data)
     with _open(file) as tiff:
         first = tiff.pages.first
-        if first.is_dng or first.photometric == PHOTOMETRIC.CFA or file.data[8:10] == b"CR":
+        if _is_camera_raw(tiff, file):
             raise UnreadableError("it is a camera's raw file. Develop it to TIFF or JPEG.")
         if is_truncated and not tiff.is_imagej:
             raise UnreadableError(_CUT_SHORT)

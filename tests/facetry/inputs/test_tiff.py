@@ -132,3 +132,24 @@ def test_axes(load, options):
     assert_array_equal(list(load(data, axes="tyx").frames()), cube[..., None])
     with pytest.raises(InputError, match="does not fit"):
         load(data, axes="yx")
+
+
+def test_white_at_zero_leaves_alpha_as_it_is(load):
+    stored = np.uint8([[[55, 255], [55, 0]]])
+    data = tiff(stored, photometric="miniswhite", extrasamples=["unassalpha"], planarconfig="contig")
+    assert next(load(data).frames()).ravel().tolist() == [200, 255]
+
+
+@pytest.mark.parametrize("dtype", ["u4", "i8", "f8"])
+def test_a_compressed_matrix_has_the_values_of_a_plain_one(load, dtype):
+    matrix = counts(5, 6, dtype=dtype) + 2**30
+    for compression in (None, "zlib"):
+        assert_array_equal(load(tiff(matrix, compression=compression), axes="nd").values, matrix)
+
+
+def test_a_raw_file_is_not_read_as_its_thumbnail(load):
+    with tifffile.TiffWriter(buffer := io.BytesIO()) as writer:
+        writer.write(np.zeros((12, 16, 3), "u1"), subfiletype=1, subifds=1, metadata=None)
+        writer.write(counts(48, 64), photometric="cfa", metadata=None)
+    with pytest.raises(InputError, match="raw file"):
+        load(buffer.getvalue())

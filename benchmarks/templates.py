@@ -12,7 +12,7 @@ from benchmarks.harness import SEEDS, Row, comparison, median_of
 from facetry.core.detection.boxes import as_boxes
 from facetry.core.detection.pyramid import Pyramid
 from facetry.core.detection.regression import solve_psd
-from facetry.core.detection.scan import correlate
+from facetry.core.detection.correlation import correlate
 from facetry.core.detection.template import RIDGE, fit_jointly, fit_term_by_term
 from facetry.core.detection.window import Channels, Window
 

@@ -92,6 +92,8 @@ class ClassDetector:
         self, pyramid: Pyramid, boxes: Floats, responses: Floats, limit: int, min_size: float | None = None
     ) -> tuple[Floats, Floats]:
         """The boxes and scores of the best `limit` objects, from the boxes and responses of a scan's peaks."""
+        if not len(boxes):
+            return boxes, responses
         kept = self.nms_thresholds.proposals(boxes, responses, max(MIN_PROPOSALS, PROPOSALS_PER_DETECTION * limit))
         boxes, margins = boxes[kept], responses[kept]
         if stage := self.second_stage:

@@ -11,14 +11,13 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from facetry.core.detection.boxes import Size
+from facetry.core.detection.correlation import TemplateBank, correlate
 from facetry.core.detection.pyramid import Pyramid
 from facetry.core.detection.template import Template
 from facetry.core.detection.window import Channels, Window
-from facetry.core.kernels import const, kernel, subroutine
 from facetry.core.parallel import parallel_map
 from facetry.core.types import Floats
 
@@ -86,10 +85,14 @@ class _Tile(NamedTuple):
     columns: int
     rows: int
 
-    def cells(self, pyramid: Pyramid, channels: Channels) -> Floats:
+    @property
+    def region(self) -> tuple[float, float, float, float]:
+        """In the image's pixels."""
         width, height = self.level.cell
-        region = np.array([[self.left * width, self.top * height, self.columns * width, self.rows * height]])
-        return np.asarray(channels(pyramid, region, self.rows, self.columns)[0])
+        return self.left * width, self.top * height, self.columns * width, self.rows * height
+
+    def cells(self, pyramid: Pyramid, channels: Channels) -> Floats:
+        return np.asarray(channels(pyramid, np.array([self.region]), self.rows, self.columns)[0])
 
     def first_box(self, window: Window) -> tuple[float, float, float, float]:
         """The box of the window at the tile's top left, in the image's pixels."""
@@ -105,25 +108,38 @@ def scan(
 
     With a `cache` for this image, a second scan is spared the channels, which are most of the work.
     """
+    if not searches:
+        return []
+    bank = TemplateBank.of([search.template for search in searches])
+    floors = np.array([search.floor for search in searches], np.float32)
 
-    def peaks(tile: _Tile) -> list[tuple[int, Floats]]:
-        cells = cache(tile, partial(tile.cells, pyramid, searches[0].window.channels))
-        found = []
-        for index in tile.searches:
-            search = searches[index]
-            responses = correlate(cells, search.template)
-            rows = _peaks(responses, search.floor, *tile.first_box(search.window), *tile.level.cell)
-            if len(rows) > TILE_PEAKS:
-                rows = rows[np.argpartition(-rows[:, 4], TILE_PEAKS)[:TILE_PEAKS]]
-            found.append((index, rows))
-        return found
+    def peaks(tile: _Tile) -> list[Floats]:
+        cells = cache((tile.level, tile.region), partial(tile.cells, pyramid, searches[0].window.channels))
+        return [_best(each) for each in bank.peaks(cells, tile.searches, floors)]
 
-    gathered: list[list[Floats]] = [[np.empty((0, 5))] for _ in searches]
     tiles = _tiles(pyramid.size, *((search.window, search.levels) for search in searches))
-    for found in map(peaks, tiles) if math.prod(pyramid.size) < THREADED_PIXELS else parallel_map(peaks, tiles):
-        for index, rows in found:
-            gathered[index].append(rows)
-    return [(rows[:, :4], rows[:, 4]) for rows in map(np.concatenate, gathered)]
+    found = [*map(peaks, tiles)] if math.prod(pyramid.size) < THREADED_PIXELS else parallel_map(peaks, tiles)
+    gathered: list[list[tuple[_Tile, Floats]]] = [[] for _ in searches]
+    for tile, by_search in zip(tiles, found, strict=True):
+        for index, own in zip(tile.searches, by_search, strict=True):
+            if len(own):
+                gathered[index].append((tile, own))
+    return [_boxed(search.window, own) for search, own in zip(searches, gathered, strict=True)]
+
+
+def _best(peaks: Floats) -> Floats:
+    return peaks[np.argpartition(-peaks[:, 2], TILE_PEAKS)[:TILE_PEAKS]] if len(peaks) > TILE_PEAKS else peaks
+
+
+def _boxed(window: Window, found: Sequence[tuple[_Tile, Floats]]) -> tuple[Floats, Floats]:
+    """The boxes and responses of these tiles' peaks."""
+    if not found:
+        return np.empty((0, 4)), np.empty(0)
+    peaks = np.concatenate([own for _, own in found])
+    placed = [(*tile.first_box(window), *tile.level.cell) for tile, _ in found]
+    boxes, steps = np.hsplit(np.repeat(placed, [len(own) for _, own in found], axis=0), [4])
+    boxes[:, :2] += peaks[:, :2] * steps
+    return boxes, peaks[:, 2]
 
 
 def response_map(pyramid: Pyramid, search: Search, height: int, width: int) -> Floats:
@@ -143,14 +159,6 @@ def response_map(pyramid: Pyramid, search: Search, height: int, width: int) -> F
         covered = best[places[0], places[1]]
         np.maximum(covered, responses[picks[0]][:, picks[1]], out=covered)
     return best
-
-
-def correlate(cells: Floats, template: Template) -> Floats:
-    """The template's response at each place where it fits in `cells` (channels, rows, columns)."""
-    mixing, down, across = template.factors
-    responses = np.empty((cells.shape[1] - down.shape[1] + 1, cells.shape[2]), np.float32)
-    _correlate(cells, mixing, down, across, template.bias, responses)
-    return responses[:, : cells.shape[2] - across.shape[1] + 1]
 
 
 @lru_cache(32)
@@ -181,75 +189,3 @@ def _spans(cells: float, pad: int, window: int) -> list[tuple[int, int]]:
     places = max(math.ceil(cells) + 2 * pad - shared, 1)
     stride = math.ceil(places / math.ceil(places / TILE_CELLS))
     return [(start - pad, min(stride, places - start) + shared) for start in range(0, places, stride)]
-
-
-@subroutine
-def _add_taps(source: Floats, stride: int, weights: Floats, total: Floats) -> None:
-    """`total[i] += Σₜ weights[t] · source[i + t · stride]`, four taps to a pass over memory."""
-    whole = len(weights) // 4 * 4
-    for tap in range(0, whole, 4):
-        a, b, c, d = weights[tap], weights[tap + 1], weights[tap + 2], weights[tap + 3]
-        first, second = source[tap * stride :], source[(tap + 1) * stride :]
-        third, fourth = source[(tap + 2) * stride :], source[(tap + 3) * stride :]
-        for at in range(len(total)):
-            total[at] += a * first[at] + b * second[at] + c * third[at] + d * fourth[at]
-    for tap in range(whole, len(weights)):
-        a = weights[tap]
-        first = source[tap * stride :]
-        for at in range(len(total)):
-            total[at] += a * first[at]
-
-
-_F = numba.float32
-_D = numba.float64
-_FACTOR = const(_F[:, ::1])
-
-
-@kernel((const(_F[:, :, ::1]), _FACTOR, _FACTOR, _FACTOR, _F, _F[:, ::1]))
-def _correlate(cells: Floats, mixing: Floats, down: Floats, across: Floats, bias: float, responses: Floats) -> None:
-    """R[y, x] = b + Σᵣ Σⱼ across[r, j] Σᵢ down[r, i] Σₖ mixing[r, k] cells[k, y + i, x + j]: 1-D filters only.
-
-    `cells` is (channels, rows, columns), each factor (ρ, length), and `responses` (rows − height + 1, columns).
-    Planes are read as flat, so the last columns hold no response.
-    """
-    rows, columns = cells.shape[1:]
-    mixed = np.empty(rows * columns, np.float32)
-    summed = np.empty(responses.size, np.float32)
-    responses.fill(bias)
-    for term in range(len(mixing)):
-        mixed.fill(0)
-        _add_taps(cells.ravel(), rows * columns, mixing[term], mixed)
-        summed.fill(0)
-        _add_taps(mixed, columns, down[term], summed)
-        _add_taps(summed, 1, across[term], responses.ravel()[: responses.size - across.shape[1] + 1])
-
-
-@kernel((const(_F[:, :]), _F, _D, _D, _D, _D, _D, _D))
-def _peaks(
-    responses: Floats, floor: float, left: float, top: float, width: float, height: float, step_x: float, step_y: float
-) -> Floats:
-    """A row `[x, y, width, height, response]` for each inner local maximum of `responses` above the floor.
-
-    The first response has the box `[left, top, width, height]`, and the others lie whole steps from it.
-    """
-    rows, columns = responses.shape
-    places = np.empty((rows + 1) // 2 * ((columns + 1) // 2) + 1, np.int64)
-    count = 0
-    for y in range(1, rows - 1):
-        above, row, below = responses[y - 1], responses[y], responses[y + 1]
-        above_floor = False
-        for x in range(columns):
-            above_floor |= row[x] > floor
-        for x in range(columns - 2 if above_floor else 0):
-            before = max(above[x], above[x + 1], above[x + 2], row[x], floor)
-            later = max(below[x], below[x + 1], below[x + 2], row[x + 2])
-            # In training most responses top the floor, and a branch would be guessed wrong at every peak.
-            places[count] = y * columns + x + 1
-            count += (row[x + 1] > before) & (row[x + 1] >= later)
-    found = np.empty((count, 5))
-    for at in range(count):
-        y, x = divmod(places[at], columns)
-        found[at, 0], found[at, 1] = left + x * step_x, top + y * step_y
-        found[at, 2], found[at, 3] = width, height
-        found[at, 4] = responses[y, x]
-    return found

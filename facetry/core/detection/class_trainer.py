@@ -106,7 +106,7 @@ class ClassTrainer:
     def refit(self, mined: Sequence[WindowBatch]) -> None:
         """Add the hardest of these negatives to the template's training set."""
         negatives = WindowBatch.concatenate(mined)
-        hardest = np.argsort(-self._template(negatives.tensors))[:HARD_NEGATIVES]
+        hardest = np.argsort(-self._template(negatives.tensors))[: round(self.sampler.share * HARD_NEGATIVES)]
         self._template_windows = WindowBatch.concatenate([self._template_windows, negatives[hardest]])
         self._template = self._fit_template(self._template_windows, self._template)
 

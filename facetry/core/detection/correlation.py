@@ -37,9 +37,9 @@ class TemplateBank(NamedTuple):
             np.concatenate(each.factors, axis=1, out=packed[: len(each.factors[0]), : sum(each.shape)])
         return cls(terms, shapes, np.array([each.bias for each in templates], np.float32))
 
-    def peaks(self, cells: Floats, chosen: Sequence[int], floors: Floats) -> list[Floats]:
+    def peaks(self, cells: Floats, chosen: Indices, floors: Floats) -> list[Floats]:
         """For each chosen template, a row `[x, y, response]` for each inner local maximum above its floor."""
-        return _peaks_of_each(cells, *self, floors, np.array(chosen, np.int64))
+        return _peaks_of_each(cells, *self, floors, chosen)
 
 
 def correlate(cells: Floats, template: Template) -> Floats:

@@ -106,11 +106,11 @@ class ScanGeometry:
 
     def levels(self, size: Size, min_size: float | None = None) -> tuple[Level, ...]:
         """The levels at which to scan an image of this size."""
-        found = levels(self.window, size, self.stretches, min_size or self.min_size_in(size))
+        found = levels(self.window, size, tuple(self.stretches), min_size or self.min_size_in(size))
         image_stretch = round(math.log2(size[0] / size[1]) * STRETCHES_PER_OCTAVE)
         if self.from_squares and image_stretch:
             # Nothing tells whether the squares were stretched, so both readings are scanned.
-            unstretched = [stretch + image_stretch for stretch in self.stretches]
+            unstretched = tuple(stretch + image_stretch for stretch in self.stretches)
             min_size = min_size or max(self._proportional_min_size(size), self.min_size_in(size))
             found += levels(self.window, size, unstretched, min_size)
         return tuple(dict.fromkeys(found))

@@ -5,6 +5,7 @@ template mistakes for its object. The last gathers the proposals on which the ve
 calibrated. Every pass has a budget of scenes and of windows, so time and memory stay bounded.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -41,6 +42,11 @@ SCAN_BUDGET = PassBudget(pixels=1e8, min_scenes=40, max_scenes=250)
 MINING_ROUNDS = 2
 # The windows of this many labels are in memory at once.
 LABELS_AT_ONCE = 8
+# Up to so many labels each get every budget whole. More get a share of the windows and of the scenes to mine, so that
+# the total grows with the root of their number. They lose little, as each has the others' objects for negatives.
+FULL_SHARE_LABELS = 6
+# Fewer scenes than this show too few kinds of background to mine.
+MIN_MINED_SCENES = 20
 # So many scenes tell whether the photos are in colour.
 COLOUR_SAMPLE = 12
 
@@ -54,9 +60,11 @@ def train_on_gradients(
     geometries = {label: ScanGeometry.of(scenes, label, channels, config.window) for label in labels}
     pyramids = PyramidCache(scenes, lambda size: max(geometry.zoom(size) for geometry in geometries.values()))
     fits: dict[str, ClassFit] = {}
+    features = FeatureCache()
+    share = math.sqrt(min(FULL_SHARE_LABELS / len(labels), 1))
     for batch in slices(len(labels), LABELS_AT_ONCE):
-        samplers = [WindowSampler(scenes, label, geometries[label]) for label in labels[batch]]
-        trainer = _BatchTrainer(scenes, pyramids, samplers, config, rng)
+        samplers = [WindowSampler(scenes, label, geometries[label], share) for label in labels[batch]]
+        trainer = _BatchTrainer(scenes, pyramids, features, samplers, config, rng)
         batch_report = within(report, batch.start / len(labels), batch.stop / len(labels))
         fits.update(zip(labels[batch], trainer.fit(batch_report), strict=True))
     return fits, len(pyramids.decoded)
@@ -69,6 +77,7 @@ class _BatchTrainer:
         self,
         scenes: Sequence[Scene],
         pyramids: PyramidCache,
+        features: FeatureCache,
         samplers: Sequence[WindowSampler],
         config: DetectorConfig,
         rng: np.random.Generator,
@@ -79,17 +88,20 @@ class _BatchTrainer:
         self._config = config
         self._rng = rng
         self._areas = sizes_of(scenes).prod(axis=1)
-        self._features = FeatureCache()
+        self._features = features
 
     def fit(self, report: Report) -> list[ClassFit]:
         passes = MINING_ROUNDS + 2
         everything = np.arange(len(self._scenes))
+        share = self._samplers[0].share
         report(0, "sampling windows")
         sampled = self._choose(everything, SAMPLING_BUDGET)
         trainers = self._start(sampled)
         for done in range(1, 1 + MINING_ROUNDS):
             report(done / passes, "mining hard negatives")
-            mined = self._scan(self._choose(everything, SCAN_BUDGET), trainers, _hard_negatives)
+            indices = self._choose(everything, SCAN_BUDGET)
+            indices = indices[: max(round(share * len(indices)), MIN_MINED_SCENES)]
+            mined = self._scan(indices, trainers, _hard_negatives)
             parallel_map(lambda pair: pair[0].refit(pair[1]), zip(trainers, mined, strict=True))
         report((passes - 1) / passes, "verifying and calibrating")
         # Only the first pass's scenes are known to have no near duplicate in another fold.

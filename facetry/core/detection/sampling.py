@@ -98,10 +98,12 @@ class Proposals(NamedTuple):
 class WindowSampler:
     """Methods take a scene by its `index`. A `quota` is spread over the `scene_count` scenes of a pass."""
 
-    def __init__(self, scenes: Sequence[Scene], label: str, geometry: ScanGeometry) -> None:
+    def __init__(self, scenes: Sequence[Scene], label: str, geometry: ScanGeometry, share: float = 1) -> None:
+        """The label gets this `share` of each number of windows."""
         self.scenes = scenes
         self.label = label
         self.geometry = geometry
+        self.share = share
         self._sizes = sizes_of(scenes)
         self._annotated = SceneBoxes.annotated(scenes, lambda name: name == label)
         self._other_labels = large_enough(SceneBoxes.annotated(scenes, lambda name: name != label))
@@ -120,7 +122,7 @@ class WindowSampler:
         """Choose the first windows in these scenes. `extract` fills in their tensors."""
         geometry = self.geometry
         objects = self.positives[np.isin(self.positives.scenes, indices)]
-        copies = max(math.ceil(POSITIVES / len(objects)), 2)
+        copies = max(math.ceil(self.share * POSITIVES / len(objects)), 2)
         exact = objects[np.repeat(np.flatnonzero(rng.random(len(objects)) < MAX_OBJECTS / len(objects)), copies)]
         jitter = rng.uniform(-1, 1, exact.boxes.shape)
         jitter[::copies] = 0
@@ -160,7 +162,7 @@ class WindowSampler:
         self, index: int, pyramid: Pyramid, boxes: Floats, responses: Floats, scene_count: int
     ) -> WindowBatch:
         """The best peaks on background: twice this scene's share, so that hard scenes can supply more than theirs."""
-        quota = math.ceil(2 * HARD_NEGATIVES / scene_count)
+        quota = math.ceil(2 * self.share * HARD_NEGATIVES / scene_count)
         on_objects = min(PEAKS_PER_OBJECT * len(self._annotated.of(index)), MAX_OBJECT_PEAKS)
         boxes = boxes[self.nms_thresholds.proposals(boxes, responses, quota + on_objects)]
         boxes = boxes[self.targets(index, boxes) < 0][:quota]
@@ -179,7 +181,7 @@ class WindowSampler:
         """The best peaks, on objects or not. Without a `regressor`, none is regressed."""
         window, fine_window = self.geometry.window, self.geometry.fine_window
         on_objects = PROPOSALS_PER_DETECTION * min(len(self._annotated.of(index)), MAX_OBJECTS)
-        quota = math.ceil(BACKGROUND_PROPOSALS / scene_count) + on_objects
+        quota = math.ceil(self.share * BACKGROUND_PROPOSALS / scene_count) + on_objects
         boxes = boxes[self.nms_thresholds.proposals(boxes, responses, quota)]
         regressed = regressor(boxes, fine_window.extract(pyramid, boxes)) if regressor else boxes
         scenes = np.full(len(boxes), index)
@@ -191,7 +193,7 @@ class WindowSampler:
 
     def _negatives(self, indices: Indices, shapes: Floats, rng: np.random.Generator) -> tuple[SceneBoxes, SceneBoxes]:
         """Random boxes of the objects' `shapes` (n, 2), and up to as many of other labels' objects."""
-        quota = math.ceil(RANDOM_NEGATIVES / len(indices))
+        quota = math.ceil(self.share * RANDOM_NEGATIVES / len(indices))
         sources = np.setdiff1d(indices, self._annotated.scenes if self.geometry.from_patches else [])
         scenes = np.repeat(sources, quota)
         sides = np.minimum(rng.choice(shapes, len(scenes)), self._sizes[scenes])

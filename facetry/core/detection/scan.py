@@ -6,9 +6,9 @@ channels, and large ones are cut into tiles, so that memory does not grow with t
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
-from functools import lru_cache, partial
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from facetry.core.detection.pyramid import Pyramid
 from facetry.core.detection.template import Template
 from facetry.core.detection.window import Channels, Window
 from facetry.core.parallel import parallel_map
-from facetry.core.types import Floats
+from facetry.core.types import Floats, Indices
 
 # The second stage makes up for so coarse a lattice, by moving each box onto its object.
 SCALES_PER_OCTAVE = 4
@@ -52,7 +52,8 @@ class Level(NamedTuple):
         return side * skew, side / skew
 
 
-def levels(window: Window, size: Size, stretches: Iterable[int], min_size: float) -> list[Level]:
+@lru_cache(1024)
+def levels(window: Window, size: Size, stretches: tuple[int, ...], min_size: float) -> tuple[Level, ...]:
     """The levels at which the square root of a box's area is `min_size` or more, and the box fits the image."""
     columns, rows = window.inner
     found = []
@@ -62,7 +63,7 @@ def levels(window: Window, size: Size, stretches: Iterable[int], min_size: float
         largest_cell = min(size[0] / (columns * width), size[1] / (rows * height)) * (1 + OVERHANG)
         first, last = (math.log2(side) * SCALES_PER_OCTAVE for side in (smallest_cell, largest_cell))
         found += [Level(scale, stretch) for scale in range(math.ceil(first), round(last) + 1)]
-    return found
+    return tuple(found)
 
 
 @dataclass(frozen=True)
@@ -75,30 +76,27 @@ class Search:
     floor: float = -math.inf
 
 
-class _Tile(NamedTuple):
-    """A part of a level, in cells, and the indices of the searches that scan it."""
+@dataclass(frozen=True)
+class _Tile:
+    """A part of a level, in cells. Tiles are equal if their cells are."""
 
     level: Level
-    searches: tuple[int, ...]
     left: int
     top: int
     columns: int
     rows: int
+    searches: Indices = field(compare=False)
+    """The indices of the searches that scan it."""
 
-    @property
-    def region(self) -> tuple[float, float, float, float]:
-        """In the image's pixels."""
-        width, height = self.level.cell
-        return self.left * width, self.top * height, self.columns * width, self.rows * height
+    @cached_property
+    def place(self) -> tuple[float, float, float, float]:
+        """Its left and top in cells, and a cell's width and height in the image's pixels."""
+        return self.left, self.top, *self.level.cell
 
     def cells(self, pyramid: Pyramid, channels: Channels) -> Floats:
-        return np.asarray(channels(pyramid, np.array([self.region]), self.rows, self.columns)[0])
-
-    def first_box(self, window: Window) -> tuple[float, float, float, float]:
-        """The box of the window at the tile's top left, in the image's pixels."""
-        width, height = self.level.cell
-        columns, rows = window.inner
-        return (self.left + window.margin) * width, (self.top + window.margin) * height, columns * width, rows * height
+        left, top, width, height = self.place
+        region = np.array([[left * width, top * height, self.columns * width, self.rows * height]])
+        return np.asarray(channels(pyramid, region, self.rows, self.columns)[0])
 
 
 def scan(
@@ -114,16 +112,16 @@ def scan(
     floors = np.array([search.floor for search in searches], np.float32)
 
     def peaks(tile: _Tile) -> list[Floats]:
-        cells = cache((tile.level, tile.region), partial(tile.cells, pyramid, searches[0].window.channels))
-        return [_best(each) for each in bank.peaks(cells, tile.searches, floors)]
+        cells = cache(tile, partial(tile.cells, pyramid, searches[0].window.channels))
+        return bank.peaks(cells, tile.searches, floors)
 
     tiles = _tiles(pyramid.size, *((search.window, search.levels) for search in searches))
     found = [*map(peaks, tiles)] if math.prod(pyramid.size) < THREADED_PIXELS else parallel_map(peaks, tiles)
     gathered: list[list[tuple[_Tile, Floats]]] = [[] for _ in searches]
     for tile, by_search in zip(tiles, found, strict=True):
-        for index, own in zip(tile.searches, by_search, strict=True):
+        for index, own in zip(tile.searches.tolist(), by_search, strict=True):
             if len(own):
-                gathered[index].append((tile, own))
+                gathered[index].append((tile, _best(own)))
     return [_boxed(search.window, own) for search, own in zip(searches, gathered, strict=True)]
 
 
@@ -136,9 +134,9 @@ def _boxed(window: Window, found: Sequence[tuple[_Tile, Floats]]) -> tuple[Float
     if not found:
         return np.empty((0, 4)), np.empty(0)
     peaks = np.concatenate([own for _, own in found])
-    placed = [(*tile.first_box(window), *tile.level.cell) for tile, _ in found]
-    boxes, steps = np.hsplit(np.repeat(placed, [len(own) for _, own in found], axis=0), [4])
-    boxes[:, :2] += peaks[:, :2] * steps
+    places = np.repeat([tile.place for tile, _ in found], [len(own) for _, own in found], axis=0)
+    corners, cells = places[:, :2], places[:, 2:]
+    boxes = np.concatenate([(corners + peaks[:, :2] + window.margin) * cells, cells * window.inner], axis=1)
     return boxes, peaks[:, 2]
 
 
@@ -147,12 +145,12 @@ def response_map(pyramid: Pyramid, search: Search, height: int, width: int) -> F
     best = np.full((height, width), -np.inf, np.float32)
     for tile in _tiles(pyramid.size, (search.window, search.levels)):
         responses = correlate(tile.cells(pyramid, search.window.channels), search.template)
-        box = tile.first_box(search.window)
+        first_centre = np.add(tile.place[:2], (search.window.columns / 2, search.window.rows / 2))
         places = []  # For rows and then columns: the grid's points that the tile covers,
         picks = []  # and the nearest response to each.
         for axis, count in ((1, height), (0, width)):
             points = (np.arange(count) + 0.5) * pyramid.size[axis] / count
-            nearest = np.rint((points - box[axis] - box[axis + 2] / 2) / tile.level.cell[axis]).astype(int)
+            nearest = np.rint(points / tile.level.cell[axis] - first_centre[axis]).astype(int)
             inside = np.flatnonzero((nearest >= 0) & (nearest < responses.shape[1 - axis]))
             places.append(slice(inside[0], inside[-1] + 1) if len(inside) else slice(0))
             picks.append(nearest[inside])
@@ -176,7 +174,7 @@ def _tiles(size: Size, *searches: tuple[Window, Sequence[Level]]) -> Sequence[_T
         columns, rows, pad_x, pad_y = map(max, zip(*(extents[index] for index in indices), strict=True))
         width, height = level.cell
         tiles += [
-            _Tile(level, tuple(indices), left, top, wide, high)
+            _Tile(level, left, top, wide, high, np.array(indices, np.int64))
             for top, high in _spans(size[1] / height, pad_y, rows)
             for left, wide in _spans(size[0] / width, pad_x, columns)
         ]

@@ -12,6 +12,7 @@ import numba
 import numpy as np
 
 from facetry.core.kernels import const, kernel, subroutine
+from facetry.core.simd import VECTOR_BYTES, Vector, add, load, multiply_add, positive, store, zero
 from facetry.core.types import Array, Floats
 
 
@@ -83,36 +84,47 @@ def _gradients_for(height: int, width: int) -> Gradients:
 
 _ZERO = np.float32(0)
 _THIRD = np.float32(1 / 3)
+_ONE = np.float32(1)
+_TWO = np.float32(2)
+_LANES = VECTOR_BYTES // 4
+# Rows of cells are joined into runs of about this many pixels: long enough to vectorise, and still in the L1 cache.
+_RUN = 768
 
 
 @subroutine
-def _differences(image: Floats, y: int, gx: Floats, gy: Floats) -> None:
-    """Fill `gx` and `gy` (width) with the central differences in row y of `image`, whose border is repeated."""
-    height, width = image.shape
-    above, row, below = image[max(y - 1, 0)], image[y], image[min(y + 1, height - 1)]
-    for x in range(width):
-        gy[x] = below[x] - above[x]
-    for x in range(width - 2):
-        gx[x + 1] = row[x + 2] - row[x]
-    gx[0] = row[min(1, width - 1)] - row[0]
-    gx[width - 1] = row[width - 1] - row[max(width - 2, 0)]
+def _copy_rows(image: Floats, top: int, count: int, width: int, lines: Floats) -> None:
+    """Copy `count` rows from `top`, of `width` pixels, into `lines` with a border. Edges are repeated."""
+    for line in range(count + 2):
+        y = np.uint64(min(max(top + line - 1, 0), len(image) - 1))
+        for x in range(width):
+            lines[line, x + 1] = image[y, x]
+        lines[line, 0] = image[y, 0]
+        lines[line, width + 1] = image[y, min(width, image.shape[1] - 1)]
 
 
 @subroutine
-def _vote(gx: Floats, gy: Floats, axes: Floats, signed: bool, votes: Floats) -> None:
-    """Add one row's share of each direction to `votes` (bins, width)."""
-    half = len(axes)
-    for k in range(half):
-        a, b, c, d = axes[k, 0], axes[k, 1], axes[k, 2], axes[k, 3]
-        if signed:
-            for x in range(len(gx)):
-                along, across = a * gx[x] + b * gy[x], abs(c * gx[x] + d * gy[x])
-                votes[k, x] += along - across if along > across else _ZERO
-                votes[k + half, x] += -along - across if -along > across else _ZERO
-        else:
-            for x in range(len(gx)):
-                along, across = abs(a * gx[x] + b * gy[x]), abs(c * gx[x] + d * gy[x])
-                votes[k, x] += along - across if along > across else _ZERO
+def _dot(total: Vector, a: np.float32, gx: Vector, b: np.float32, gy: Vector) -> Vector:
+    return multiply_add(multiply_add(total, a, gx), b, gy)
+
+
+@subroutine
+def _vote(lines: Floats, count: int, cell: int, width: int, axes: Floats, signed: bool, votes: Floats) -> None:
+    """Each direction's share of the gradients in `count` rows of cells, summed down each cell, as runs of `votes`."""
+    nothing = zero(lines)
+    for row in range(count):
+        for x in range(0, width, _LANES):
+            for k in range(len(axes)):
+                a, b, c, d = axes[k, 0], axes[k, 1], axes[k, 2], axes[k, 3]
+                forward = backward = nothing
+                for y in range(row * cell + 1, (row + 1) * cell + 1):
+                    gx = multiply_add(load(lines, y, x + 2), -_ONE, load(lines, y, x))
+                    gy = multiply_add(load(lines, y + 1, x + 1), -_ONE, load(lines, y - 1, x + 1))
+                    along, across = _dot(nothing, a, gx, b, gy), _dot(nothing, c, gx, d, gy)
+                    less = multiply_add(across, -_TWO, positive(across))  # −|across|
+                    forward = add(forward, positive(add(less, along)))
+                    backward = add(backward, positive(multiply_add(less, -_ONE, along)))
+                store(votes, k, row * width + x, forward if signed else add(forward, backward))
+                store(votes, k + len(axes), row * width + x, backward)
 
 
 @subroutine
@@ -130,17 +142,26 @@ def _pool(votes: Floats, cell: int, cells: Floats) -> None:
 
 
 @subroutine
-def _smooth(plane: Floats, side: np.float32, line: Floats, smoothed: Floats) -> None:
-    """Filter `plane` both ways by [side, 1 − 2 side, side], repeating the border. `line` (columns + 2) is scratch."""
-    rows, columns = plane.shape
+def _blend(before: Floats, values: Floats, after: Floats, side: np.float32, blended: Floats) -> None:
     middle = np.float32(1) - side - side
-    for y in range(rows):
-        above, below = max(y - 1, 0), min(y + 1, rows - 1)
-        for x in range(columns):
-            line[x + 1] = middle * plane[y, x] + side * (plane[above, x] + plane[below, x])
-        line[0], line[columns + 1] = line[1], line[columns]
-        for x in range(columns):
-            smoothed[y, x] = middle * line[x + 1] + side * (line[x] + line[x + 2])
+    for at in range(len(blended)):
+        blended[at] = middle * values[at] + side * (before[at] + after[at])
+
+
+@subroutine
+def _smooth(plane: Floats, columns: int, side: np.float32, scratch: Floats, smoothed: Floats) -> None:
+    """Filter a flat `plane` both ways by [side, 1 − 2 side, side], repeating the border. All three are of one size."""
+    last_row = len(plane) - columns
+    _blend(plane, plane[columns:], plane[2 * columns :], side, scratch[columns:last_row])
+    for start in (0, last_row):
+        above, below = plane[max(start - columns, 0) :], plane[min(start + columns, last_row) :]
+        _blend(above, plane[start:], below, side, scratch[start : start + columns])
+    _blend(scratch, scratch[1:], scratch[2:], side, smoothed[1:-1])
+    inward = min(columns - 1, 1)
+    for first in range(0, len(plane), columns):  # There the flat filter wrapped around.
+        last = first + columns - 1
+        smoothed[first] = scratch[first] + side * (scratch[first + inward] - scratch[first])
+        smoothed[last] = scratch[last] + side * (scratch[last - inward] - scratch[last])
 
 
 _F = numba.float32
@@ -151,30 +172,29 @@ def _histograms(
     grey: Floats, cell: int, axes: Floats, signed: bool, blur: np.float32, floor: np.float32, planes: Floats
 ) -> None:
     """Fill the first bins of `planes` (n, bins or more, rows, columns) from `grey` (n, height, width)."""
-    width = grey.shape[2]
     bins = len(axes) * (2 if signed else 1)
     rows, columns = planes.shape[2:]
-    gx, gy = np.empty(width, np.float32), np.empty(width, np.float32)
-    line = np.empty(columns + 2, np.float32)
-    votes = np.empty((bins, width), np.float32)
-    pooled = np.empty((bins, rows, columns), np.float32)
-    strength = np.empty((rows, columns), np.float32)
-    block_strength = np.empty((rows, columns), np.float32)
+    width = columns * cell
+    band = min(max(_RUN // width, 1), rows)
+    lines = np.zeros((band * cell + 2, width + 2 + _LANES), np.float32)
+    votes = np.empty((2 * len(axes), band * width + _LANES), np.float32)
+    pooled = np.empty((bins, rows * columns), np.float32)
+    sums = np.empty((3, rows * columns), np.float32)
+    strength, divisor, scratch = sums[0], sums[1], sums[2]
     for index in range(len(grey)):
-        strength.fill(0)
-        for row in range(rows):
-            votes.fill(0)
-            for y in range(row * cell, (row + 1) * cell):
-                _differences(grey[index], y, gx, gy)
-                _vote(gx, gy, axes, signed, votes)
+        for top in range(0, rows, band):
+            count = min(band, rows - top)
+            _copy_rows(grey[index], top * cell, count * cell, width, lines)
+            _vote(lines, count, cell, width, axes, signed, votes)
             for k in range(bins):
-                _pool(votes[k], cell, pooled[k, row])
-                for x in range(columns):
-                    strength[row, x] += pooled[k, row, x]
-        _smooth(strength, _THIRD, line, block_strength)
-        divisor = block_strength.ravel()
+                _pool(votes[k], cell, pooled[k, top * columns : (top + count) * columns])
+        strength.fill(0)
         for k in range(bins):
-            _smooth(pooled[k], blur, line, planes[index, k])
+            for at in range(len(strength)):
+                strength[at] += pooled[k, at]
+        _smooth(strength, columns, _THIRD, scratch, divisor)
+        for k in range(bins):
             values = planes[index, k].ravel()
+            _smooth(pooled[k], columns, blur, scratch, values)
             for at in range(len(values)):
                 values[at] = np.sqrt(values[at] / (divisor[at] + floor))

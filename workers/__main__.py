@@ -6,11 +6,11 @@ import sys
 from contextlib import suppress
 
 from app.folders import close_data_folder, keep_temporary_files_in
-from app.local import gc_paused
+from app.local import READY, gc_paused
 from app.logs import log, start_logging
 from app.settings import read_settings
 from facetry.errors import FacetryError
-from workers.stack import announce, start_service
+from workers.stack import await_api, show_demo, start_service
 from workers.supervisor import Supervisor
 
 
@@ -34,11 +34,17 @@ def main(
         keep_temporary_files_in(settings.data_dir)
         # Imported late, so that Redis and the API start while the numerical libraries load.
         with gc_paused():
-            from workers.pool import run_maintenance, start_workers
+            from workers.pool import announce_workers, run_maintenance, start_workers
 
         start_workers(supervisor, workers)
         if service:
-            announce(supervisor, settings, *service, demo)
+            apis, url = service
+            await_api(supervisor, apis, url)
+            if workers:
+                announce_workers()
+            print(f"{READY}{url}", flush=True)
+            if demo:
+                supervisor.run_once("the demo", lambda: show_demo(settings, url))
         else:
             log.info("the worker is ready")
         run_maintenance(supervisor, has_workers=workers > 0)

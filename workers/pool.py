@@ -52,6 +52,12 @@ def _work() -> None:
     retry_while_unavailable(lambda: TaskWorker(store)).work(logging_level="CRITICAL")
 
 
+def announce_workers() -> None:
+    """`/readyz` fails unless some host has done so lately."""
+    with suppress(RedisError):
+        shared_store().tasks.announce_workers(HEARTBEAT_TIMEOUT_SECONDS)
+
+
 def run_maintenance(supervisor: Supervisor, has_workers: bool) -> NoReturn:
     store = shared_store()
     reconciler = Reconciler(store.tasks)
@@ -65,8 +71,7 @@ def run_maintenance(supervisor: Supervisor, has_workers: bool) -> NoReturn:
         if time.monotonic() - reconciled > RECONCILE_SECONDS:
             reconciler.step()
             if has_workers:
-                with suppress(RedisError):
-                    store.tasks.announce_workers(HEARTBEAT_TIMEOUT_SECONDS)
+                announce_workers()
             reconciled = time.monotonic()
         if time.monotonic() - swept > SWEEP_SECONDS:
             supervisor.run_once("the sweep", _sweep)

@@ -12,7 +12,6 @@ from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import quote
 
-from app.local import READY
 from app.settings import Settings
 from facetry.errors import ConflictError, InputError, UnavailableError
 from workers import private_redis, redis_files
@@ -49,33 +48,31 @@ def _api_processes(listener: int, count: int) -> Iterator[Child]:
         yield Child("the API", program([sys.executable, "-P", "-m", "app.api", *arguments], listener, *shared))
 
 
-def announce(supervisor: Supervisor, settings: Settings, apis: list[Child], url: str, demo: bool) -> None:
-    """Wait for the API, and say where it is. One that dies before it was ever ready is not started again."""
+def await_api(supervisor: Supervisor, apis: list[Child], url: str) -> None:
+    """An API that dies before it was ever ready is not started again."""
     import httpx  # Late, or Redis and the API would wait for it to load.
 
-    from facetry.client import Client
+    from facetry.connection import Connection
 
-    def connect() -> Client:
-        return Client(url, settings.api_key.get_secret_value() if settings.api_key else None)
-
-    def show_demo() -> None:
-        if (client := connect()).http.get("/v1/models/demo").is_error:
-            client.run(kind="archetypes", dataset=client.sample()["id"], rank=8, name="demo")
-        print(f"The demo model is at {url}/v1/models/demo", flush=True)
-        print(f"See it in the console at {url}/#/models/demo", flush=True)
-
-    with connect().http as http:
+    with Connection(url).http as http:
         while True:
             with suppress(httpx.TransportError):
                 if http.get("/readyz?only=queries", timeout=1).is_success:
-                    break
+                    return
             if any(api.reap() for api in apis):
                 raise UnavailableError("The API did not start. The log says why.")
             supervisor.restart_exited()
             time.sleep(0.02)
-    print(f"{READY}{url}", flush=True)
-    if demo:
-        supervisor.run_once("the demo", show_demo)
+
+
+def show_demo(settings: Settings, url: str) -> None:
+    from facetry.client import Client
+
+    client = Client(url, settings.api_key.get_secret_value() if settings.api_key else None)
+    if client.http.get("/v1/models/demo").is_error:
+        client.run(kind="archetypes", dataset=client.sample()["id"], rank=8, name="demo")
+    print(f"The demo model is at {url}/v1/models/demo", flush=True)
+    print(f"See it in the console at {url}/#/models/demo", flush=True)
 
 
 def _listen(settings: Settings, host: str, port: int) -> socket.socket:

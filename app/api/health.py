@@ -26,13 +26,13 @@ def ready(
 ) -> dict[str, str]:
     """200 while the service can answer queries, and accept and run new work. Otherwise 503, with the cause."""
     context.store.database.ping()
+    if not context.warm:
+        raise UnavailableError("The kernels are loading. On a first start they are compiled, which takes a while.")
     if only is None:
         try:
             require_ready(context.store)
         except Exception as error:
             raise UnavailableError(problem_of(error).detail) from None
-    if not context.warm:
-        raise UnavailableError("The kernels are loading. On a first start they are compiled, which takes a while.")
     return {"status": "ready"}
 
 

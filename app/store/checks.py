@@ -44,8 +44,8 @@ def require_ready(store: Store) -> None:
     store.tasks.require_capacity()
     _verify_blob_store(store)
     store.blobs.disk.require_writable()
-    if store.tasks.lacks_workers():
-        raise UnavailableError("Work is queued, and no worker is running. Start `facetry worker`.")
+    if not store.tasks.has_workers():
+        raise UnavailableError("No worker is running, so uploads and jobs would wait. Start `facetry worker`.")
 
 
 def _verify_redis(client: Any) -> None:

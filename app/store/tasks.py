@@ -211,8 +211,8 @@ class Tasks:
         """Say that this host has workers, which holds for `seconds`."""
         self._redis.eval(_WORKERS_HEARTBEAT, 1, _WORKERS_ALIVE, seconds)
 
-    def lacks_workers(self) -> bool:
-        return bool(self.queues.count(*QUEUES) and not self._redis.exists(_WORKERS_ALIVE))
+    def has_workers(self) -> bool:
+        return bool(self._redis.exists(_WORKERS_ALIVE))
 
     def statistics(self) -> TaskStatistics:
         with self._redis.pipeline(transaction=False) as pipeline:

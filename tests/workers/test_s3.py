@@ -120,7 +120,7 @@ def test_work_waits_for_a_store_that_is_away_but_not_past_the_limit(store_at, mo
 def test_the_service_is_not_ready_while_its_store_is_away_or_has_lost_its_data(s3, tmp_path):
     with Relay(s3_port()) as link:
         settings = {"FACETRY_BLOB_URL": f"{s3}/ready", "AWS_ENDPOINT_URL": f"http://127.0.0.1:{link.port}"}
-        with local_stack(tmp_path, 0, settings) as stack:
+        with local_stack(tmp_path, 1, settings) as stack:
             http = Client(stack.url).http
             eventually(lambda: http.get("/readyz").is_success)
             (link.target,) = free_ports(1)

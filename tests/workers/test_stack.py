@@ -24,6 +24,7 @@ def test_the_demo_is_served_a_second_serve_is_refused_and_ctrl_c_stops_everythin
         try:
             url, model = (process.stdout.readline().split()[-1] for _ in range(2))
             client = Client(url)
+            assert client.get("/readyz") == {"status": "ready"}
             assert client.get(model)["kind"] == "archetypes"
             assert "Another `facetry serve`" in refusal("serve", "--port", 0, "--data-dir", tmp_path)
             job = start_long_job(client)

@@ -32,7 +32,7 @@ def test_only_one_small_photo_for_a_small_loaded_model_is_answered_on_the_event_
     monkeypatch.setattr(PcaKind, "encode", lambda *given: loops.append(asyncio._get_running_loop()) or encode(*given))
     photo = png(noise(8, 8))
     with api() as here:
-        eventually(lambda: here.get("/readyz").is_success)
+        eventually(lambda: here.get("/readyz?only=queries").is_success)
 
         def imported(**spec):
             model = client.run(kind="pca", dataset=dataset, **spec)["model"]

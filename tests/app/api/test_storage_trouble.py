@@ -59,14 +59,15 @@ def test_the_service_is_ready_only_while_it_can_accept_and_run_work(api, setting
         return http.get(path)
 
     assert "kernels" in problem(api().get("/readyz"), 503)
-    assert ready().is_success
+    assert "No worker" in problem(ready(), 503)
+    assert ready("/readyz?only=queries").is_success
     http = api()
     http.post("/v1/datasets", files=FILES)
-    assert "no worker" in problem(ready(), 503)
     http.app.state.context.store.tasks.announce_workers(60)
     assert ready().is_success
     assert "FACETRY_MAX_QUEUE_LENGTH" in problem(ready(max_queue_length=1), 503)
     assert "disk is full" in problem(ready(disk_reserve_bytes=2**60), 503)
     assert ready("/readyz?only=queries", disk_reserve_bytes=2**60).is_success
     shutil.rmtree(settings.data_dir / "blobs")
+    http.app.state.context.warm = True
     assert "another blob store" in problem(http.get("/readyz"), 503)

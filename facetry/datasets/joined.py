@@ -1,7 +1,7 @@
 """Segments as one dataset, at one moment. `joiner.py` makes it."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from facetry.errors import InputError
 from facetry.features import Layout
 from facetry.inputs import Box, Skipped
 from facetry.inputs.annotated import Annotated
-from facetry.inputs.paths import with_number
+from facetry.inputs.paths import MASK_FOLDER, with_number
 
 # A message lists this many files before it says "and n more".
 NAMED_FILES = 3
@@ -148,8 +148,9 @@ class Joined:
 
     @property
     def warnings(self) -> list[str]:
-        outside = np.flatnonzero(self.outside_splits)
-        of_splits = [outside_warning(self.names.take(outside))] if len(outside) else []
+        outside = self.names.take(np.flatnonzero(self.outside_splits))
+        strays = [name for name in outside if not MASK_FOLDER.search(name)]  # Masks lie where they should.
+        of_splits = [outside_warning(strays)] if strays else []
         return self.notes + of_splits + self.annotated.warnings
 
     @property
@@ -161,7 +162,7 @@ class Joined:
         return {index: said.boxes for index, said in self.annotated.marks.items() if said.boxes is not None}
 
 
-def outside_warning(names: Texts) -> str:
+def outside_warning(names: Iterable[str]) -> str:
     return (
         f"Files outside every split's folder are not training data: {listing(list(names))}. "
         'To train on them, give them the split "train" in a labels file.'

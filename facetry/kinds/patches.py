@@ -7,7 +7,7 @@ from facetry.datasets import Collection, Grids, Item, RowGrid
 from facetry.errors import InputError
 from facetry.features import Layout
 
-# Anomalies and parts need a finer grid than a factorization's default: about 392×392 pixels for the network.
+# Parts need a finer grid than a factorization's default: about 392×392 pixels for the network.
 FINE_PATCHES = 28 * 28
 # A fit reads this many images even where they have more patches than it would like.
 ENOUGH_IMAGES = 16

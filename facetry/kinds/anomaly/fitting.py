@@ -17,13 +17,15 @@ from facetry.figures.images import thumbnail
 from facetry.kinds.anomaly.schema import AnomalySpec, AnomalyState, InspectedExample
 from facetry.kinds.anomaly.truth import is_defective, named_good, normal_labels, without_masks
 from facetry.kinds.items import ItemIndex, file_fingerprints
-from facetry.kinds.patches import ENOUGH_IMAGES, FINE_PATCHES, images_to_read, patch_bytes, patches_of, seen_box
+from facetry.kinds.patches import ENOUGH_IMAGES, images_to_read, patch_bytes, patches_of, seen_box
 from facetry.kinds.spec import Work
 
 # Earlier blocks miss defects in textures, and the last two blur small ones into their surroundings.
 _BLOCKS = (9, 10)
+# About 322×322 pixels. Half as many patches again take half as long again, and rank defects only a little better.
+_PATCHES = 23 * 23
 # A fit reads about this many patches of good images, and as many of bad ones: 200 images, but never fewer than 16.
-_MOST_PATCHES = 200 * FINE_PATCHES
+_MOST_PATCHES = 200 * _PATCHES
 # Under this many held-out groups, the threshold is so uncertain that it is set far above their scores.
 _FEW_GROUPS = 8
 # Of the good patches, the bad ones, and what k-means takes.
@@ -45,7 +47,7 @@ class ReadImage:
 
 def resolve(spec: AnomalySpec, data: Collection) -> AnomalySpec:
     data.require("images", by="An `anomaly` model")
-    training = without_masks(data.split(spec.split))
+    training = _training(spec, data)
     normal = normal_labels(spec.normal, training)
     _require_good(sum(item.frames for item in training if not is_defective(item, normal)))
     return spec.model_copy(update={"normal": normal, "features": layout_of(spec, training).features})
@@ -57,13 +59,13 @@ def layout_of(spec: AnomalySpec, data: Collection) -> Layout:
         raise InputError("features: an `anomaly` model takes patches of the images. Leave `rows` and `kind` out.")
     defaults: dict[str, Any] = {"rows": "patches"}
     if asked.kind in (None, "neural"):
-        patches = None if asked.size else asked.patches or FINE_PATCHES
+        patches = None if asked.size else asked.patches or _PATCHES
         defaults |= {"blocks": asked.blocks or _BLOCKS, "patches": patches}
     return data.layout(asked.model_copy(update=defaults), Needs(grids=True))
 
 
 def memory(spec: AnomalySpec, data: Collection) -> int:
-    data = data.split(spec.split)
+    data = _training(spec, data)
     return _COPIES * patch_bytes(data, layout_of(spec, data), _MOST_PATCHES)
 
 
@@ -71,7 +73,7 @@ def fit(work: Work[AnomalySpec]) -> tuple[AnomalySpec, AnomalyState, dict[str, A
     """The spec with the fit's choices, the state, and the summary."""
     spec, report = work.spec, work.report
     data, learned, defective = _divide(spec, work.data)
-    layout = layout_of(spec, work.data.split(spec.split))
+    layout = layout_of(spec, _training(spec, work.data))
     layout.extractor.prepare(within(report, 0, 0.1))
     good = _read(data, learned, layout, "good images", within(report, 0.1, 0.6))
     _require_good(len(good))
@@ -107,9 +109,13 @@ def fit(work: Work[AnomalySpec]) -> tuple[AnomalySpec, AnomalyState, dict[str, A
     return spec, state, _summary(state, len(good))
 
 
+def _training(spec: AnomalySpec, data: Collection) -> Collection:
+    return without_masks(data).split(spec.split)
+
+
 def _divide(spec: AnomalySpec, whole: Collection) -> tuple[Collection, Mask, Mask]:
     """The training items with the labelled validation items; which of them to learn from; and which are defective."""
-    training = np.isin(whole.indices, without_masks(whole.split(spec.split)).indices)
+    training = np.isin(whole.indices, _training(spec, whole).indices)
     valid = (whole.splits == "valid") & (spec.split == "train")
     normal = [*(spec.normal or []), *named_good(set(whole.labels[valid]).difference(whole.labels[training]))]
     truth = np.array([is_defective(item, normal) for item in whole])

@@ -39,7 +39,7 @@ class AnomalySpec(Spec):
         "auto", description="The size of the codebook of normal patches."
     )
     features: Features | None = Field(
-        None, description="How an image becomes patches. Default: about 784 of the network's. Small defects need more."
+        None, description="How an image becomes patches. Default: about 529 of the network's. Small defects need more."
     )
 
     @field_validator("features", mode="before")

@@ -232,7 +232,8 @@ def test_files_outside_the_splits_are_not_training_data(uploads, outside, pack):
     )
     training = Collection(joined).split("train")
     assert len(training) == len(joined.items) - len(outside) - column(joined, "split").count("test")
-    assert bool(joined.warnings) == bool(training.warnings) == bool(outside)
+    assert bool(training.warnings) == bool(outside)
+    assert bool(joined.warnings) == any("ground_truth" not in name for name in outside)
 
 
 def test_voc_masks_are_outside_the_listed_splits():

@@ -53,6 +53,10 @@ def test_the_network_finds_the_samples_defects():
     assert summary["pixel_auroc"] > 0.98
 
 
+def test_masks_in_their_usual_place_cause_no_warning(model):
+    assert model.warnings == model.apply(zipped(LAYOUT), split="test").warnings == []
+
+
 def test_a_defect_gets_a_verdict_a_box_and_heat(model):
     good, bad = model.query("inspect", [png(surface(20)), png(surface(20, 40))])
     assert (good["anomalous"], good["regions"], bad["anomalous"]) == (False, [], True)

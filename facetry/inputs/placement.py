@@ -83,12 +83,12 @@ def clip_box(box: Box, item: ItemGeometry, note: Note) -> Box | None:
         return None
     left, top = max(box.x, 0), max(box.y, 0)
     width, height = min(box.x + box.width, item.size[0]) - left, min(box.y + box.height, item.size[1]) - top
+    x, y, width, height = (round(float(value), 4) for value in (left, top, width, height))
     if min(width, height) <= 0:
         note("Boxes that are empty or outside their image were left out: {}.")
         return None
     if max(box.width - width, box.height - height) > CLIP_TOLERANCE:
         note("Boxes were clipped to their image: {}.")
-    x, y, width, height = (round(float(value), 4) for value in (left, top, width, height))
     return Box(x, y, width, height, clean_label(box.label), box.frame if item.is_clip else None, box.difficult)
 
 

@@ -253,10 +253,11 @@ def test_a_renamed_pair_goes_by_its_file_names(join):
         (voc(CAR, size=(200, 100)), None, "another shape"),
         (voc(Box(90, -5, 20, 10, "car")), [Box(90, 0, 10, 5, "car")], "clipped"),
         (voc(Box(200, 0, 5, 5, "car")), None, "outside"),
+        (voc(Box(99.99999, 0, 5, 5, "car")), None, "empty"),
         (voc(Box(0.1, 0.1, 0.5, 0.5, "car")), None, "fractions"),
         ("name,frame,x,y,w,h\na,3,1,1,5,5", None, "past the last frame"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_doubtful_boxes_are_told_and_never_make_background(join, text, boxes, warning):
     result = join({"a.xml": text})

@@ -1,32 +1,27 @@
 """The library's interface, answered by a service."""
 
-import io
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property, partial
-from itertools import islice
 from pathlib import Path
 from secrets import token_hex
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 from urllib.parse import quote
 
 import httpx
-from PIL import Image
 
 from facetry.backend import Backend, JobRequest
 from facetry.connection import Connection, Upload, succeeded
 from facetry.display import progress_bar, stage_text
-from facetry.errors import AccessError, FacetryError, InputError, NotFoundError, Problem, error_for
+from facetry.errors import AccessError, FacetryError, InputError, Problem, error_for
+from facetry.keywords import without_none
 from facetry.model import ApplyResults, Model
 from facetry.parameters import Json, LabelFormat, describe_kinds, with_values
 from facetry.remote_dataset import RemoteDataset
+from facetry.remote_model import RemoteModel, RemoteResults, model_path
 from facetry.userdata import MAPPED_BYTES, Input, PathInput, StrPath, find_files, in_pieces, is_export_path
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-_NPY = "application/x-npy"
 # As many as always fit in a dataset's name.
 _NAME_LETTERS = 60
 # Cleaning up must not hold a user who has pressed Ctrl-C for longer than this.
@@ -42,10 +37,10 @@ class Client(Connection, Backend):
     def __init__(self, url: str = "http://127.0.0.1:8000", key: str | None = None) -> None:
         super().__init__(url, key)
 
-    def model(self, ref: str) -> "RemoteModel":
+    def model(self, ref: str) -> RemoteModel:
         """The model with this name or id. It stays the same model if the name moves."""
         try:
-            record = self.retry(partial(self.get, _model_path(ref)))
+            record = self.retry(partial(self.get, model_path(ref)))
         except AccessError as error:
             if error.problem.status != 403:
                 raise
@@ -56,7 +51,7 @@ class Client(Connection, Backend):
         """The dataset with this id, such as a model's `spec["dataset"]`."""
         return RemoteDataset(self, id)
 
-    def load(self, path: StrPath, name: str | None = None) -> "RemoteModel":
+    def load(self, path: StrPath, name: str | None = None) -> RemoteModel:
         """Import an export into the service."""
         with progress_bar("Loading") as show:
             record = self._post("/v1/models/import", find_files([path]), lambda share: show(share, ""), {"name": name})
@@ -64,15 +59,15 @@ class Client(Connection, Backend):
 
     def jobs(self, status: str | None = None) -> Iterator[Json]:
         """The service's jobs, newest first."""
-        return self.pages("/v1/jobs", **_given({"status": status}))
+        return self.pages("/v1/jobs", **without_none({"status": status}))
 
-    def results(self, job: str) -> "RemoteResults":
+    def results(self, job: str) -> RemoteResults:
         """Those of the `apply` job with this id."""
         return RemoteResults(self, self.retry(partial(self.get, f"/v1/jobs/{quote(job, safe='')}")))
 
     def free_name(self, name: str) -> None:
         """Take a name from the model that has it. The model stays."""
-        self.request("PATCH", _model_path(name), json={"name": None})
+        self.request("PATCH", model_path(name), json={"name": None})
 
     def kinds(self) -> dict[str, Json]:
         return self._kinds
@@ -100,7 +95,7 @@ class Client(Connection, Backend):
                 ref = model.id
             elif is_export_path(model):
                 ref = str(self.load(model).id)
-                borrowed.callback(self.discard, _model_path(ref))
+                borrowed.callback(self.discard, model_path(ref))
             else:
                 ref = str(model)
             return RemoteResults(self, self._run(request, request.spec | {"model": ref}))
@@ -200,95 +195,9 @@ class Client(Connection, Backend):
                     (each.name, bytes(each.read()) if each.size < MAPPED_BYTES else opened.enter_context(each.open()))
                     for each in inputs
                 ]
-                return self.send(path, files, report, data=_given(fields), **options)
+                return self.send(path, files, report, data=without_none(fields), **options)
 
         return self.retry(attempt)
-
-
-class RemoteModel(Model):
-    def __init__(self, client: Client, id: str | None, job: Json, record: Json | None = None) -> None:
-        super().__init__(client, id, job)
-        self._client = client
-        self._fetched = record
-
-    def delete(self) -> None:
-        """Remove the model from the service. Its dataset stays."""
-        self._client.retry(partial(self._client.request, "DELETE", self._path))
-
-    def array(self, name: str) -> "NDArray[Any]":
-        return _as_array(self._get(f"arrays/{quote(name, safe='')}"))
-
-    def figure(self, name: str, index: int | None = None) -> Image.Image:
-        return _as_image(self.figure_png(name, index))
-
-    def figure_png(self, name: str, index: int | None = None) -> bytes:
-        return self._get(f"figures/{quote(name, safe='')}", index=index)
-
-    def _items(self, by: str | None, component: int | None, limit: int | None) -> list[Json]:
-        ranking = _given({"by": by, "component": component})
-        return list(islice(self._client.pages(f"{self._path}/items", limit, **ranking), limit))
-
-    def _duplicates(self, limit: int | None) -> list[Json]:
-        return list(islice(self._client.pages(f"{self._path}/duplicates", limit), limit))
-
-    @property
-    def _record(self) -> Json:
-        self._fetched = self._fetched or self._client.retry(partial(self._client.get, self._path))
-        return self._fetched
-
-    @property
-    def _path(self) -> str:
-        if self.id is None:
-            raise self._no_model()
-        return _model_path(self.id)
-
-    def _get(self, route: str, **parameters: Any) -> bytes:
-        request = partial(self._client.request, "GET", f"{self._path}/{route}", params=_given(parameters))
-        return self._client.retry(request).content
-
-    def _answer(self, query: str, inputs: Sequence[Input], reading: Json, options: Json) -> Json:
-        reply: Json = self._ask(query, inputs, reading, options, "application/json").json()
-        self.id = reply["model"]  # A query key knew only its name.
-        return reply
-
-    def _array(self, query: str, inputs: Sequence[Input], reading: Json, options: Json) -> "NDArray[Any]":
-        return _as_array(self._ask(query, inputs, reading, options, _NPY).content)
-
-    def _picture(self, query: str, inputs: Sequence[Input], reading: Json, options: Json) -> Image.Image:
-        return _as_image(self._ask(query, inputs, reading, options, "image/png").content)
-
-    def _ask(self, query: str, inputs: Sequence[Input], reading: Json, options: Json, accept: str) -> httpx.Response:
-        if (self._fetched or self.job) and query not in self.queries:
-            raise InputError(f"This {self.kind} model has no `{query}` query. It has: {', '.join(self.queries)}.")
-        path = f"{self._path}/{quote(query, safe='')}"
-        request = {"params": _given(options), "headers": {"Accept": accept}}
-        return self._client.send_inputs(path, inputs, reading, lambda share: None, **request)
-
-    def _write_export(self, file: IO[bytes], pictures: bool) -> None:
-        self._client.download(f"{self._path}/export{'' if pictures else '?pictures=false'}", file)
-
-
-class RemoteResults(ApplyResults):
-    def __init__(self, client: Client, job: Json) -> None:
-        super().__init__(job)
-        self._client = client
-        self._path = f"/v1/jobs/{job['id']}/results"
-
-    def __iter__(self) -> Iterator[Json]:
-        return self._client.pages(self._path)
-
-    def array(self) -> "NDArray[Any]":
-        self._client.download(self._path, buffer := io.BytesIO(), _NPY)
-        return _as_array(buffer.getvalue())
-
-    def _write(self, file: IO[bytes], format: LabelFormat) -> None:
-        self._client.download(f"{self._path}?format={format}", file)
-
-
-def _model_path(ref: str) -> str:
-    if not ref.strip("."):  # It would name another route.
-        raise NotFoundError(f"There is no model {ref!r}.")
-    return f"/v1/models/{quote(ref, safe='')}"
 
 
 def _idempotent() -> dict[str, str]:
@@ -296,25 +205,8 @@ def _idempotent() -> dict[str, str]:
     return {"Idempotency-Key": token_hex(16)}
 
 
-def _given(fields: Json) -> Json:
-    return {name: value for name, value in fields.items() if value is not None}
-
-
 def _dataset_name(inputs: Sequence[Input]) -> str:
     """That of the folder or the file that holds them all."""
     paths = [each.path for each in inputs if isinstance(each, PathInput)]
     name = Path(os.path.commonpath([min(paths), max(paths)])).name if paths else inputs[0].name
     return name.encode(errors="replace").decode()[:_NAME_LETTERS]
-
-
-def _as_array(npy: bytes) -> "NDArray[Any]":
-    import numpy as np  # Late, so that a command that only asks a service starts quickly.
-
-    array: NDArray[Any] = np.load(io.BytesIO(npy), allow_pickle=False)
-    return array
-
-
-def _as_image(png: bytes) -> Image.Image:
-    image = Image.open(io.BytesIO(png), formats=["PNG"])
-    image.load()
-    return image

@@ -100,7 +100,7 @@ def read_export(name: str, file: IO[bytes], max_bytes: int) -> SavedModel:
             arrays = {key: _native(archive[key]) for key in archive.files if key != _HEADER}
             return SavedModel(Header.model_validate(fields), arrays)
     except (zipfile.BadZipFile, zlib.error, ValidationError, *_DAMAGE) as error:
-        raise InputError(f"{name}: not a whole Facetry model. Send the .npz that the export route gives.") from error
+        raise InputError(f"{name}: not a whole Facetry model. Give the .npz that it was exported as.") from error
 
 
 # What NumPy and zipfile raise on a truncated or foreign file.

@@ -15,7 +15,11 @@ def pop_reading(keywords: Json) -> Json:
     given = {name: keywords.pop(name, None) for name in READ_FIELDS}
     if isinstance(shape := given["shape"], Iterable) and not isinstance(shape, str):
         given["shape"] = ",".join(map(str, shape))  # As a form field has it.
-    return {name: value for name, value in given.items() if value is not None}
+    return without_none(given)
+
+
+def without_none(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def as_json(fields: Json) -> Json:

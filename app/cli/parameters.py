@@ -10,6 +10,7 @@ import typer
 from app.cli.backend import open_backend
 from app.cli.terminal import output
 from facetry.errors import InputError
+from facetry.keywords import without_none
 from facetry.parameters import Json
 
 
@@ -19,7 +20,7 @@ def describe(kind: str | None, url: str | None, as_json: bool) -> None:
             rows = [{"parameter": name, **each} for name, each in backend.describe(kind)["parameters"].items()]
         else:
             rows = [{"kind": name, "description": each["description"]} for name, each in backend.kinds().items()]
-    output(rows, as_json, ({key: value for key, value in row.items() if value is not None} for row in rows))
+    output(rows, as_json, map(without_none, rows))
 
 
 def assignments(settings: Sequence[str], reserved: Sequence[str]) -> dict[str, str]:

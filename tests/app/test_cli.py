@@ -18,7 +18,8 @@ from app import sample
 from app.cli import main
 from app.cli.parameters import as_spec
 from facetry import userdata
-from facetry.client import Client, RemoteModel
+from facetry.client import Client
+from facetry.remote_model import RemoteModel
 from tests.support import eventually, noise
 
 FACETRY = [sys.executable, "-P", "-m", "facetry"]
@@ -66,7 +67,7 @@ def test_run_and_query_need_no_server(folder, tmp_path):
 
 
 def test_a_folder_sent_in_pieces_is_the_same_dataset_as_its_archive(facetry, client, tmp_path, monkeypatch):
-    monkeypatch.setattr(userdata, "PIECE_FILES", 20)
+    monkeypatch.setattr(userdata.inputs, "PIECE_FILES", 20)
     _, job, _ = facetry("run", "vq", unpack("scenes", tmp_path / "scenes"), "-s", "rank=2", "--out", tmp_path / "out")
     sent, whole = job["spec"]["dataset"], client.sample("scenes")["id"]
     assert client.items(f"/v1/datasets/{sent}/items") == client.items(f"/v1/datasets/{whole}/items")
@@ -74,7 +75,7 @@ def test_a_folder_sent_in_pieces_is_the_same_dataset_as_its_archive(facetry, cli
 
 def test_a_query_in_pieces_counts_on(facetry, folder, tmp_path, monkeypatch):
     facetry("run", "pca", folder, "-s", "rank=2", "-s", "name=cli-pieces", "--out", tmp_path)
-    monkeypatch.setattr(userdata, "PIECE_FILES", 10)
+    monkeypatch.setattr(userdata.inputs, "PIECE_FILES", 10)
     _, reply, _ = facetry("query", "cli-pieces", "similar", folder, "--set", "limit=2")
     assert [(result["index"], len(result["matches"])) for result in reply["results"]] == [(at, 2) for at in range(24)]
     assert "It has: encode" in facetry("query", "cli-pieces", "enocde", folder)[2]

@@ -35,7 +35,7 @@ def folder(tmp_path_factory):
 
 @pytest.mark.parametrize("kind", ["nmf", "archetypes", "pca", "vq", "parafac"])
 def test_library_and_service_give_the_same_model(kind, folder, client, monkeypatch):
-    monkeypatch.setattr(userdata, "PIECE_FILES", 15)
+    monkeypatch.setattr(userdata.inputs, "PIECE_FILES", 15)
     here, there = (each.fit(kind, folder, rank=np.int64(4), seed=7) for each in (facetry, client))
     assert here.spec | {"dataset": ""} == there.spec | {"dataset": ""}
     for fact in ("summary", "warnings", "arrays", "figures", "queries"):

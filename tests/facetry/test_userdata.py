@@ -30,8 +30,8 @@ def test_a_broken_link_is_named(tmp_path):
 
 
 def test_pieces_keep_under_both_limits(monkeypatch):
-    monkeypatch.setattr(userdata, "PIECE_FILES", 3)
-    monkeypatch.setattr(userdata, "PIECE_BYTES", 10)
+    monkeypatch.setattr(userdata.inputs, "PIECE_FILES", 3)
+    monkeypatch.setattr(userdata.inputs, "PIECE_BYTES", 10)
     inputs = as_inputs([bytes(size) for size in (1, 1, 1, 1, 20, 6, 4, 1)])
     assert [[each.size for each in piece] for piece in in_pieces(inputs)] == [[1, 1, 1], [1], [20], [6, 4], [1]]
 

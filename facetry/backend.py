@@ -98,4 +98,4 @@ class Backend(ABC):
 
 def _warn_of(record: Json) -> None:
     skips = [f"skipped {each['reason']}" for each in record["skipped"] if not is_paperwork(each["name"])]
-    warn_all([*skips[:_NAMED_SKIPS], *record["warnings"]], depth=4)
+    warn_all([*skips[:_NAMED_SKIPS], *record["warnings"]])

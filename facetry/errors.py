@@ -1,9 +1,11 @@
 """What can go wrong for a user. Every message names the file or field, the cause and the remedy."""
 
+import inspect
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from http import HTTPStatus
 from itertools import takewhile
+from traceback import walk_stack
 from typing import Any, ClassVar
 
 from pydantic import BaseModel, Field, ValidationError, WrapValidator
@@ -96,9 +98,12 @@ class FacetryWarning(UserWarning):
     """Something to know about a result that is right, such as a file that was skipped."""
 
 
-def warn_all(messages: Iterable[str], depth: int = 3) -> None:
+def warn_all(messages: Iterable[str]) -> None:
+    """From the line of the caller's own code, however deep in the library this is."""
     for message in messages:
-        warnings.warn(message, FacetryWarning, stacklevel=depth)
+        modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(inspect.currentframe()))
+        inside = list(takewhile(lambda module: module.startswith(("facetry.", "contextlib")), modules))
+        warnings.warn(message, FacetryWarning, stacklevel=len(inside) + 1)
 
 
 _BY_STATUS = {

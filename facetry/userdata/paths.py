@@ -1,13 +1,12 @@
 """The files under a caller's paths, named as an archive of them would name them."""
 
 import os
-import warnings
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import TypeAlias
 
-from facetry.errors import FacetryWarning, InputError
+from facetry.errors import InputError, warn_all
 from facetry.names import ENVI_EXTENSIONS, PERCENT, is_junk, natural_order
 from facetry.userdata.inputs import BytesInput, Input, PathInput
 
@@ -64,7 +63,7 @@ def _walk(folder: str, prefix: str, excluded: set[Path]) -> Iterator[PathInput]:
             if not is_junk(f"{entry.name}/"):
                 yield from _walk(entry.path, f"{prefix}{entry.name}/", excluded | {real})
         elif not entry.is_file():
-            warnings.warn(f"{entry.path}: is a broken link or a device, and is left out.", FacetryWarning, 2)
+            warn_all([f"{entry.path}: is a broken link or a device, and is left out."])
         elif not is_junk(entry.name):
             yield _path_input(prefix + entry.name, entry.path, entry.stat().st_size)
 

@@ -241,3 +241,12 @@ def test_a_dataset_in_the_service_is_given_by_its_id(client):
     second.delete()
     with pytest.raises(facetry.NotFoundError):
         client.model(second.id)
+
+
+def test_a_warning_names_the_callers_own_line():
+    images = np.random.default_rng(0).integers(0, 256, (8, 12, 12), np.uint8)
+    model = facetry.fit("pca", images, rank=2)
+    for ask in (model.query, model.query_array, lambda query, data: model.apply(data, query)):
+        with pytest.warns(facetry.FacetryWarning, match="were scaled") as caught:
+            ask("encode", images[:, :9])
+        assert caught[0].filename == __file__

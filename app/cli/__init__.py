@@ -93,6 +93,9 @@ def query(
     query: Annotated[str, typer.Argument(metavar="QUERY", help="One of the model's, such as encode or detect.")],
     paths: Paths,
     settings: Settings = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Save it instead: as a .png, or as an .npy.")
+    ] = None,
     url: ModelUrl = None,
     axes: Axes = None,
     header: Header = None,
@@ -104,10 +107,15 @@ def query(
 
     Example: `facetry query result/model.npz similar new.jpg --set limit=3`
     """
-    from app.cli.query import run_query
+    from app.cli.parameters import assignments
+    from app.cli.query import print_answers, save_answer
 
     reading = {"axes": axes, "header": header, "variable": variable, "shape": shape}
-    run_query(model, query, paths, settings or [], reading, url, as_json)
+    keywords = reading | assignments(settings or [], ["query"])
+    if out:
+        save_answer(model, query, paths, keywords, url, out)
+    else:
+        print_answers(model, query, paths, keywords, url, as_json)
 
 
 @cli.command()

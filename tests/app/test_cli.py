@@ -92,6 +92,17 @@ def test_a_model_file_answers_as_the_service_does(facetry, tmp_path):
     assert "not a whole Facetry model" in facetry("query", folder / "README.md", "encode", folder, url=None)[2]
 
 
+def test_a_query_saves_its_picture_or_its_array(facetry, folder, tmp_path):
+    facetry("run", "pca", folder, "-s", "rank=2", "--out", tmp_path / "out", url=None)
+    model = tmp_path / "out/model.npz"
+    facetry("query", model, "encode", folder, "--out", tmp_path / "codes.npy", url=None)
+    assert np.load(tmp_path / "codes.npy") == pytest.approx(np.load(tmp_path / "out/coefficients.npy"), abs=1e-3)
+    facetry("query", model, "reconstruct", folder / "bend/3.png", "--out", tmp_path / "rebuilt.png")
+    assert Image.open(tmp_path / "rebuilt.png").format == "PNG"
+    code, _, err = facetry("query", model, "encode", folder, "--out", tmp_path / "codes.csv")
+    assert (code, "give a .png" in err) == (2, True)
+
+
 def test_apply_borrows_a_model_file_and_saves_a_table(facetry, client, folder, tmp_path):
     facetry("run", "nmf", folder, "-s", "rank=4", "--out", fit := tmp_path / ("long" * 40))
     before = client.items("/v1/models")

@@ -66,7 +66,10 @@ def resolve_fit(spec: Spec, data: Collection | None, limits: Limits) -> Spec:
         raise InputError(f"rank: {rank:,} is more than FACETRY_MAX_RANK allows. Give at most {limits.max_rank:,}.")
     if data is None:
         return spec
-    if len(training := data.split(spec.split)) == len(data) and training.splits[0] not in (None, spec.split):
+    training = data.part(range(len(data))).split(spec.split)  # It is for the kind to warn of what it leaves out.
+    if len(training) == len(data) and training.splits[0] not in (None, spec.split):
+        for warning in training.warnings:
+            data.warn(warning)
         spec = spec.model_copy(update={"split": "all"})  # Nothing is left to be scored as held out.
     resolved: Spec = kind_named(spec.kind).resolve(spec, data)
     return resolved

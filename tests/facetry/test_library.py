@@ -248,5 +248,5 @@ def test_a_warning_names_the_callers_own_line():
     model = facetry.fit("pca", images, rank=2)
     for ask in (model.query, model.query_array, lambda query, data: model.apply(data, query)):
         with pytest.warns(facetry.FacetryWarning, match="were scaled") as caught:
-            ask("encode", images[:, :9])
+            ask("encode", images[:, :9, :9])
         assert caught[0].filename == __file__

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import IO, Any, Literal, overload
 
-from facetry.errors import InputError, warn_all
-from facetry.files import replacing
+from facetry.errors import UNKNOWN_FIELD, InputError, Problem, warn_all
+from facetry.files import replacing, require_suffix
 from facetry.keywords import as_json, known_format, pop_reading
 from facetry.model import ApplyResults, JobOutput, Model
 from facetry.names import is_paperwork
@@ -51,6 +51,7 @@ class Backend(ABC):
         reading = pop_reading(spec)
         # A spec's own `labels` choose among those that its files have.
         labels = None if "labels" in parameters else spec.pop("labels", None)
+        _require_known(spec, parameters, kind)
         datasets = {**find_resources(spec, parameters, "dataset"), "dataset": data}
         model = spec.pop("model", None) if kind == "apply" else None
         spec = as_json(with_values(spec | {"kind": kind}, dict.fromkeys(datasets, "")))
@@ -67,7 +68,8 @@ class Backend(ABC):
         """Write `data` and its labels as a zip that other tools read. Keywords are those of `fit` that read data."""
         request = JobRequest({}, {"dataset": data}, reading.pop("labels", None), pop_reading(reading), progress)
         if reading:
-            raise InputError(f"{next(iter(reading))}: is not a known field.")
+            raise InputError(f"{next(iter(reading))}: {UNKNOWN_FIELD}.")
+        require_suffix(path, ".zip")
         with replacing(path) as file:
             _warn_of(self._export(request, file, known_format(format)))
 
@@ -94,6 +96,13 @@ class Backend(ABC):
 
     @abstractmethod
     def _apply(self, model: Model | StrPath, request: JobRequest) -> ApplyResults: ...
+
+
+def _require_known(spec: Json, parameters: Json, kind: str) -> None:
+    known = dict.fromkeys(name.partition(".")[0] for name in parameters)
+    if unknown := {name: [UNKNOWN_FIELD] for name in spec if name not in known}:
+        detail = f"{next(iter(unknown))}: {UNKNOWN_FIELD}. `{kind}` takes {', '.join(known)}."
+        raise InputError(detail, Problem.of(422, detail, unknown))
 
 
 def _warn_of(record: Json) -> None:

@@ -10,7 +10,11 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, Field, ValidationError, WrapValidator
 
+UNKNOWN_FIELD = "is not a known field"
 _TOO_SHORT = "should be a list of"
+_NOT_A_GROUP = "is a group of fields, so give an object of their names and values"
+# In place of Pydantic's words, by its type of error.
+_CAUSES = {"extra_forbidden": UNKNOWN_FIELD, "model_type": _NOT_A_GROUP, "model_attributes_type": _NOT_A_GROUP}
 
 
 class Problem(BaseModel):
@@ -132,8 +136,7 @@ def causes_by_field(errors: Iterable[Mapping[str, Any]]) -> dict[str, list[str]]
             known[:] = [each for each in known if not each.startswith(_TOO_SHORT)]
             known.append(f"{_TOO_SHORT} {int(steps[-1]) + 1} values")
         else:
-            cause = "is not a known field" if error["type"] == "extra_forbidden" else error["msg"]
-            known.append(cause.removeprefix("Value error, "))
+            known.append(_CAUSES.get(error["type"], error["msg"]).removeprefix("Value error, "))
     return causes
 
 

@@ -7,7 +7,16 @@ from pathlib import Path
 from secrets import token_hex
 from typing import IO
 
+from facetry.errors import InputError
 from facetry.userdata import StrPath
+
+_SUFFIXES = (".csv", ".json", ".zip")
+
+
+def require_suffix(path: StrPath, suffix: str) -> None:
+    """Refuse a name that says that the file is of another of our formats."""
+    if (given := Path(path).suffix.lower()) in _SUFFIXES and given != suffix:
+        raise InputError(f"{path}: would hold a {suffix} file. Give it that ending, or check `format`.")
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from PIL import Image
 
 from facetry.display import as_html, progress_bar
 from facetry.errors import AccessError, InputError, warn_all
-from facetry.files import replacing
+from facetry.files import replacing, require_suffix
 from facetry.keywords import READ_FIELDS, as_json, known_format, pop_reading
 from facetry.parameters import Json, LabelFormat
 from facetry.userdata import ArrayInput, Data, Input, StrPath, as_inputs, in_pieces, is_image_array, is_sparse
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # A query of fewer bytes ends too soon for a progress bar.
 _BAR_BYTES = 10_000_000
+_RESULT_SUFFIXES = {"csv": ".csv", "coco": ".json", "yolo": ".zip"}
 
 
 class JobOutput:
@@ -79,8 +80,9 @@ class ApplyResults(JobOutput, ABC):
 
     def save(self, path: StrPath, format: LabelFormat = "csv") -> None:
         """Write the answers as one CSV table or, those of `detect`, as COCO's JSON or a zip of YOLO's files."""
+        require_suffix(path, _RESULT_SUFFIXES[known_format(format)])
         with replacing(path) as file:
-            self._write(file, known_format(format))
+            self._write(file, format)
 
     @abstractmethod
     def _write(self, file: IO[bytes], format: LabelFormat) -> None: ...

@@ -26,7 +26,7 @@ Settings = Annotated[
 ]
 Axes = Annotated[str | None, typer.Option(help="The order of the axes of an array, table or TIFF, such as yxn.")]
 Header = Annotated[bool | None, typer.Option("--header/--no-header", help="Whether a table's first row is a header.")]
-ModelRef = Annotated[str, typer.Argument(metavar="MODEL", help="A name, an id or a model's .npz file.")]
+ModelRef = Annotated[str, typer.Argument(metavar="MODEL", help="A name, an id, an .npz file, or a run's FOLDER/.")]
 ModelUrl = Annotated[str | None, typer.Option(help="Default: http://127.0.0.1:8000 or, for a model's file, none.")]
 Most = Annotated[int, typer.Option("--limit", min=0, help="How many to list. 0 lists all.")]
 Variable = Annotated[str | None, typer.Option(help="The array or sheet to take from a file that holds several.")]
@@ -199,7 +199,7 @@ def main() -> None:
     try:
         sys.exit(cli(sys.argv[1:] or ["--help"], standalone_mode=False))
     except typer.TyperException as error:
-        _fail(f"{error.format_message()} See --help.", error.exit_code)
+        _fail(_usage_message(error), error.exit_code)
     except FacetryError as error:
         _fail(str(error), 1)
     except OSError as error:
@@ -209,6 +209,13 @@ def main() -> None:
 def _require_posix() -> None:
     if os.name != "posix":
         raise FacetryError("The service does not run on Windows. Use WSL or the container; `run` needs no service.")
+
+
+def _usage_message(error: typer.TyperException) -> str:
+    message = error.format_message()
+    if message.startswith("No such option") and sys.argv[1] in ("run", "query"):
+        return f"{message}. A parameter is given as --set NAME=VALUE. See --help."
+    return f"{message}{'' if message.endswith(('.', '?')) else '.'} See --help."
 
 
 def _fail(message: str, code: int) -> None:

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
+from app.cli.saving import MODEL_FILE
 from app.cli.terminal import note
 from app.logs import configure_decoders
 from facetry.backend import Backend
@@ -42,7 +43,9 @@ def open_backend(url: str | None) -> Iterator[Backend]:
 
 @contextmanager
 def open_model(ref: str, url: str | None) -> Iterator[Model]:
-    """The service's model of this name or id, or the one in this file, which a service keeps only for the block."""
+    """The service's model of this name or id, or that of this file or run's folder, which a service only borrows."""
+    if Path(ref).name != ref and Path(ref, MODEL_FILE).is_file():  # A bare name is the service's.
+        ref = str(Path(ref, MODEL_FILE))
     if is_file := is_export_path(ref):
         Path(ref).stat()
     with open_backend(url if is_file else url or DEFAULT_URL) as backend, ExitStack() as borrowed:

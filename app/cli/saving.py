@@ -13,6 +13,7 @@ from facetry.model import ApplyResults, JobOutput, Model
 from facetry.parameters import Json, LabelFormat
 
 RECORD = "job.json"
+MODEL_FILE = "model.npz"
 _TABLE: dict[str, LabelFormat] = {"results.csv": "csv"}
 _DETECTION_FILES: dict[str, LabelFormat] = {"coco.json": "coco", "yolo.zip": "yolo"}
 _UNFIT_FOR_A_FILE = re.compile(r'^\.|[\x00-\x1f%/\\:*?"<>|]')
@@ -63,7 +64,7 @@ def _writers(done: JobOutput) -> dict[str, Callable[[Path], object]]:
         return {name: partial(done.save, format=format) for name, format in (_TABLE | boxes).items()}
     if not (isinstance(done, Model) and done.queries):
         return {}
-    writers: dict[str, Callable[[Path], object]] = {"model.npz": done.save}
+    writers: dict[str, Callable[[Path], object]] = {MODEL_FILE: done.save}
     for names, suffix, write in ((done.figures, ".png", _write_figure), (done.arrays, ".npy", _write_array)):
         for name in names:
             stem = _UNFIT_FOR_A_FILE.sub("_", name)[:_LONGEST_STEM]

@@ -211,7 +211,9 @@ class Kind(ABC, Generic[SpecT, StateT]):
 
     def picture(self, query: str, data: Collection, options: Options) -> Image.Image:
         if (picture := self.handler(query, data).picture) is None:
-            raise InputError(f"This {self.spec.kind} model draws no picture for `{query}`. Ask for JSON.")
+            drawn = [f"`{name}`" for name in self.queries if self.handler(name).picture]
+            others = f", or for a picture of {' or '.join(drawn)}" if drawn else ""
+            raise InputError(f"This {self.spec.kind} model draws no picture for `{query}`. Ask for JSON{others}.")
         if data.row_count != 1:
             raise InputError(f"A picture answers for one image, and the files hold {data.row_count}. Ask for JSON.")
         return picture(self, data, options)

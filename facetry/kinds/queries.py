@@ -33,7 +33,9 @@ class Query:
         try:
             return self.options.model_validate(dict(given))
         except ValidationError as error:
-            raise InputError(prefix + explain(error.errors())) from error
+            known = self.options.model_fields
+            hint = f" `{self.name}` takes {', '.join(known) or 'none'}." if given.keys() - known.keys() else ""
+            raise InputError(prefix + explain(error.errors()) + hint) from error
 
     def array_bytes(self, answers: Answers) -> int:
         """What these answers add to the array, known before it is made."""

@@ -94,13 +94,22 @@ def test_a_model_file_answers_as_the_service_does(facetry, tmp_path):
 
 def test_a_query_saves_its_picture_or_its_array(facetry, folder, tmp_path):
     facetry("run", "pca", folder, "-s", "rank=2", "--out", tmp_path / "out", url=None)
-    model = tmp_path / "out/model.npz"
+    model = f"{tmp_path}/out/"
+    assert "`similar` takes limit." in facetry("query", model, "similar", folder, "-s", "limt=1")[2]
+    assert "a picture of `reconstruct`" in facetry("query", model, "encode", folder, "--out", tmp_path / "a.png")[2]
     facetry("query", model, "encode", folder, "--out", tmp_path / "codes.npy", url=None)
     assert np.load(tmp_path / "codes.npy") == pytest.approx(np.load(tmp_path / "out/coefficients.npy"), abs=1e-3)
     facetry("query", model, "reconstruct", folder / "bend/3.png", "--out", tmp_path / "rebuilt.png")
     assert Image.open(tmp_path / "rebuilt.png").format == "PNG"
     code, _, err = facetry("query", model, "encode", folder, "--out", tmp_path / "codes.csv")
     assert (code, "give a .png" in err) == (2, True)
+
+
+def test_a_file_is_not_saved_under_another_formats_name(facetry, client, folder, tmp_path):
+    assert "would hold a .zip" in facetry("export", folder, "--format", "coco", "--out", tmp_path / "labels.json")[2]
+    job = client.fit("pca", folder, rank=2).apply(folder).job["id"]
+    assert "would hold a .csv" in facetry("export", job, "--out", tmp_path / "found.json")[2]
+    assert not list(tmp_path.iterdir())
 
 
 def test_apply_borrows_a_model_file_and_saves_a_table(facetry, client, folder, tmp_path):
@@ -128,7 +137,9 @@ def test_a_second_run_replaces_the_first_and_nothing_else(facetry, tmp_path):
     ("arguments", "code", "told"),
     [
         (["pac"], 1, "pac: is not a kind"),
-        (["pca", "-s", "rnak=2"], 1, "rnak: is not a known field"),
+        (["pca", "-s", "rnak=2"], 1, "rnak: is not a known field. `pca` takes name, split"),
+        (["pca", "--rank", "2"], 2, "--rank. A parameter is given as --set NAME=VALUE"),
+        (["pca", "-s", "features=neural"], 1, "features: is a group of fields"),
         (["pca", "-s", "rank=500"], 1, "rank: 500"),
         (["pca", "-s", "rank"], 2, "NAME=VALUE"),
         (["pca", "-s", "data=2"], 1, "data: is not a known field"),

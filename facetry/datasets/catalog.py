@@ -129,7 +129,7 @@ class Catalog:
 
     def item_sources(self) -> list[int]:
         """The files that hold items, in order."""
-        return np.flatnonzero(np.bincount(self.items["source"])).tolist()  # type: ignore[no-any-return]
+        return np.flatnonzero(np.bincount(self.items["source"])).tolist()
 
     def write(self, file: IO[bytes]) -> None:
         texts = [self.facts.model_dump_json(exclude={"annotations"}).encode()]

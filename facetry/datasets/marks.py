@@ -31,7 +31,7 @@ class MarkCodes:
 
     def of_items(self, mark: str, indices: Indices) -> Array:
         """An object array of strings and None."""
-        return self._words[self.marks[indices, MARKS.index(mark)]]
+        return np.asarray(self._words[self.marks[indices, MARKS.index(mark)]])
 
     def of_item(self, index: int) -> list[Any]:
         """Its label, split and group."""

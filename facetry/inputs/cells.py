@@ -5,14 +5,16 @@ from array import array
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from string import digits
 from typing import Any
 
 import numpy as np
+from joblib import cpu_count
 from numpy.typing import NDArray
 
-from facetry.inputs.sheet import MISSING, Sheet, fitted, plain_floats
+from facetry.inputs.sheet import MISSING, Sheet, count_lines, fitted, plain_floats
 
-# In blocks this long, threads seldom wait for the interpreter. A shorter text is not worth importing Arrow.
+# In blocks this long, threads seldom wait for the interpreter. A shorter text is not worth loading a kernel.
 BLOCK_CHARACTERS = 2**19
 
 Body = tuple[NDArray[np.float64], dict[int, list[str]]]
@@ -54,36 +56,40 @@ class CellReader:
         return np.frombuffer(values).reshape(-1, len(self.numeric)), texts
 
     def _by_blocks(self) -> Body:
-        """Reads full rows of plain cells with Arrow, on every core, and raises ValueError for anything else.
-
-        Arrow's CSV reader pays for each column of each block, which makes it several times slower on spectra than
-        a cast of the block as one array.
-        """
-        import pyarrow as pa
-
-        spans = list(self.sheet.blocks(self.start, BLOCK_CHARACTERS))
-        ends = np.cumsum([self.sheet.text.count("\n", span.start, span.stop) + 1 for span in spans])
+        """Reads full rows of plain cells on every core, and raises ValueError for anything else."""
+        sheet = self.sheet
+        if sheet.separator in f"{digits}eE+-{sheet.decimal_mark}" or not sheet.separator.isascii():
+            raise ValueError("the separator may be part of a number")
+        spans = list(sheet.blocks(self.start, BLOCK_CHARACTERS))
+        ends = np.cumsum([count_lines(sheet.text[span]) for span in spans])
         values = np.empty((ends[-1], len(self.numeric)))
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        with ThreadPoolExecutor(cpu_count()) as pool:
             blocks = list(pool.map(self._block, spans, np.split(values, ends[:-1])))
         return values, {index: [cell for columns in blocks for cell in columns[index]] for index in self.textual}
 
     def _block(self, span: slice, values: NDArray[np.float64]) -> dict[int, list[str]]:
         """Fills in the numbers, and gives the texts."""
-        width = len(self.titles)
-        cells = _split(self.sheet.text[span], self.sheet.separator, width)
-        firsts = np.arange(0, len(cells), 2 * width)
-        if len(self.numeric) < width:
-            numbers = self._cast(cells.take((firsts[:, None] + 2 * np.array(self.numeric)).ravel()))
-        else:
-            numbers = self._cast(cells)[::2]
-        values.ravel()[:] = numbers
-        if not np.isfinite(values).all() and (np.isinf(values).any() or np.isnan(values).all(axis=1).any()):
-            raise ValueError("a value is infinite, or a row may be empty")
-        return {index: _unquoted(cells.take(firsts + 2 * index).to_pylist()) for index in self.textual}
+        from facetry.inputs.scanner import scan_cells  # numba is slow to import.
+
+        sheet = self.sheet
+        codes = np.frombuffer(f"{sheet.text[span]}\n".encode(), np.uint8)
+        shape = len(values), len(self.titles)
+        numbers = values if values.shape == shape else np.empty(shape)
+        bounds = np.empty((*shape, 2), np.int32)
+        if not scan_cells(codes, ord(sheet.separator), ord(sheet.decimal_mark), numbers, bounds):
+            raise ValueError("rows differ in length")
+        numeric_bounds = bounds
+        if numbers is not values:
+            values[:] = numbers[:, self.numeric]
+            numeric_bounds = bounds.take(self.numeric, axis=1)
+        if len(unread := np.flatnonzero(np.isnan(values))):
+            values.ravel()[unread] = self._cast(_cells(codes, numeric_bounds.reshape(-1, 2).take(unread, axis=0)))[::2]
+            if np.isinf(values).any() or np.isnan(values).all(axis=1).any():
+                raise ValueError("a value is infinite, or a row may be empty")
+        return {index: _unquoted(_cells(codes, bounds[:, index]).drop_null().to_pylist()) for index in self.textual}
 
     def _cast(self, cells: Any) -> NDArray[np.float64]:
-        """A missing value is NaN. What stands in the place of a null is not defined."""
+        """Numbers of any length, and NaN for a missing value. What stands in the place of a null is not defined."""
         import pyarrow as pa
         import pyarrow.compute as pc
 
@@ -96,21 +102,12 @@ class CellReader:
         return np.asarray(pc.if_else(is_missing, None, cells).cast(pa.float64()).to_numpy(zero_copy_only=False))
 
 
-def _split(lines: str, separator: str, width: int) -> Any:
-    """The cells as Arrow's strings, each followed by a null where its separator is, so that none is copied."""
+def _cells(codes: NDArray[np.uint8], bounds: NDArray[np.int32]) -> Any:
+    """The cells within `bounds` (n, 2) as Arrow's strings, with a null for each gap between them: none is copied."""
     import pyarrow as pa
 
-    data = f"{lines}\n".encode()
-    codes = np.frombuffer(data, np.uint8)
-    is_last = codes == ord("\n")
-    ends = np.flatnonzero(is_last | (codes == ord(separator.encode("ascii"))))
-    if len(ends) != width * np.count_nonzero(is_last) or not is_last[ends[width - 1 :: width]].all():
-        raise ValueError("rows differ in length")
-    offsets = np.zeros(2 * len(ends) + 1, np.int32)
-    offsets[1::2] = ends
-    offsets[2::2] = ends + 1
-    every_other = bytes([0b01010101]) * (len(ends) // 4 + 1)
-    return pa.StringArray.from_buffers(2 * len(ends), *map(pa.py_buffer, (offsets, data, every_other)))
+    every_other = bytes([0b01010101]) * (len(bounds) // 4 + 1)
+    return pa.StringArray.from_buffers(2 * len(bounds) - 1, *map(pa.py_buffer, (bounds.ravel(), codes, every_other)))
 
 
 def _unquoted(cells: list[str]) -> list[str]:

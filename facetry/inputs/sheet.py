@@ -10,12 +10,15 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
+
 from facetry.inputs.source import UnreadableError
 
 SAMPLE_ROWS = 200  # Enough to get past any title, and to see the type of each column.
 SAMPLE_CELLS = 20_000  # Wide tables show their form in fewer rows.
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"})
 
+_COUNTED_CHARACTERS = 2**16
 _SEPARATORS = "\t;|, "  # In order of preference: a file split by semicolons may also have commas on every line.
 _QUOTED_COMMA = re.compile(r'"[-+−–0-9. ]{0,30},[0-9]')
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
@@ -51,6 +54,12 @@ def plain_floats(cells: Sequence[str]) -> list[float] | None:
         if "_" not in "".join(cells) and (math.isfinite(sum(values)) or math.inf not in map(abs, values)):
             return values
     return None
+
+
+def count_lines(text: str) -> int:
+    """One more than its line ends. NumPy counts several times faster than `str.count`."""
+    pieces = (text[start : start + _COUNTED_CHARACTERS].encode() for start in range(0, len(text), _COUNTED_CHARACTERS))
+    return 1 + sum(int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord("\n"))) for piece in pieces)
 
 
 def column_key(title: str) -> str:

@@ -14,7 +14,7 @@ from facetry.inputs.foreign import unknown_binary
 from facetry.inputs.json_boxes import read_json
 from facetry.inputs.labels import read_labels
 from facetry.inputs.options import ReadOptions
-from facetry.inputs.sheet import SAMPLE_ROWS, Sheet
+from facetry.inputs.sheet import SAMPLE_ROWS, Sheet, count_lines
 from facetry.inputs.source import UnreadableError, check_limit
 from facetry.inputs.tables import read_table
 from facetry.inputs.via import read_via_csv
@@ -79,7 +79,7 @@ def _parse(file: File, limits: Limits, options: ReadOptions) -> Table | Motion |
     text = _decoded(file, limits)
     found = _FORM.match(text)
     is_markup = found and found.lastgroup != "bvh"
-    parsed_bytes = MARKUP_BYTES * len(text) if is_markup else _LINE_BYTES * text.count("\n")
+    parsed_bytes = MARKUP_BYTES * len(text) if is_markup else _LINE_BYTES * (count_lines(text) - 1)
     check_limit(parsed_bytes, limits, "max_unpacked_bytes")
     match found and found.lastgroup:
         case "xml":

@@ -43,6 +43,7 @@ def warm_up(order: slice = slice(None)) -> None:
     """Pay every first-call cost now. What is loaded by then is kept out of the garbage collector's rounds."""
     found = kinds()
     load_kernels(order)
+    importlib.import_module("facetry.inputs.scanner")
     for kind in found.values():
         kind.warm_up()
     gc.freeze()

@@ -12,10 +12,10 @@ from facetry.errors import InputError, LimitError
 from facetry.inputs import cells
 
 
-@pytest.fixture(autouse=True, params=["python", "arrow"])
+@pytest.fixture(autouse=True, params=["rows", "blocks"])
 def _both_readers(request, monkeypatch):
-    """Every table is small here, and only a large one goes to Arrow."""
-    if request.param == "arrow":
+    """Every table is small here, and only a large one is read in blocks."""
+    if request.param == "blocks":
         monkeypatch.setattr(cells, "BLOCK_CHARACTERS", 4)
 
 
@@ -165,3 +165,20 @@ def test_any_matrix_comes_back(load, values, marks, quoting, has_header, has_nam
 )
 def test_a_matrix_that_looks_like_another_form(load, text):
     assert load(text).values.tolist() == [[1, 2, 3]]
+
+
+@pytest.mark.parametrize("form", ["%d", "%.3f", "%.6g", "%+.14E", "%.16g", "%.18e", "%12.4f"])
+@pytest.mark.parametrize("separator", [",", " "])
+def test_every_number_has_the_bits_that_python_gives_it(load, monkeypatch, form, separator):
+    monkeypatch.setattr(cells, "BLOCK_CHARACTERS", 2**12)
+    monkeypatch.delattr(cells.CellReader, "_by_rows")
+    random = np.random.default_rng(0)
+    values = random.normal(size=(500, 6)) * 10.0 ** random.integers(-25, 25, (500, 6))
+    rows = [[form % value for value in row] for row in values]
+    table = load("\n".join(map(separator.join, rows)), header=False, axes="nd")
+    assert table.values.tobytes() == np.array([list(map(float, row)) for row in rows]).tobytes()
+
+
+def test_a_short_row_between_spaces_is_no_row_with_a_gap(load):
+    with pytest.raises(InputError, match="line 3 has 2 cells"):
+        load("a b c\n1.5 2 3\n4  6\n7 8 9\n")

@@ -78,12 +78,11 @@ class CellReader:
         bounds = np.empty((*shape, 2), np.int32)
         if not scan_cells(codes, ord(sheet.separator), ord(sheet.decimal_mark), numbers, bounds):
             raise ValueError("rows differ in length")
-        numeric_bounds = bounds
         if numbers is not values:
-            values[:] = numbers[:, self.numeric]
-            numeric_bounds = bounds.take(self.numeric, axis=1)
+            values[:] = numbers.take(self.numeric, axis=1)
         if len(unread := np.flatnonzero(np.isnan(values))):
-            values.ravel()[unread] = self._cast(_cells(codes, numeric_bounds.reshape(-1, 2).take(unread, axis=0)))[::2]
+            numeric = bounds if numbers is values else bounds.take(self.numeric, axis=1)
+            values.ravel()[unread] = self._cast(_cells(codes, numeric.reshape(-1, 2).take(unread, axis=0)))[::2]
             if np.isinf(values).any() or np.isnan(values).all(axis=1).any():
                 raise ValueError("a value is infinite, or a row may be empty")
         return {index: _unquoted(_cells(codes, bounds[:, index]).drop_null().to_pylist()) for index in self.textual}

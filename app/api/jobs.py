@@ -173,11 +173,17 @@ async def stream_job(id: str, context: ContextDep) -> StreamingResponse:
 
 async def _next_poll(context: Context, id: str) -> Job:
     """The job a moment from now. All its streams share one poll, so that a crowd of them costs no more than one."""
+
+    def forget(poll: asyncio.Task[Job]) -> None:
+        del context.job_polls[id]
+        if not poll.cancelled():
+            poll.exception()  # Or asyncio logs it as a fault, where every stream has left before it came.
+
     if id not in context.job_polls:
         context.job_polls[id] = asyncio.create_task(
             wait_until_ended(context, context.store.jobs.get, id, EVENT_SECONDS)
         )
-        context.job_polls[id].add_done_callback(lambda _: context.job_polls.pop(id))
+        context.job_polls[id].add_done_callback(forget)
     return await asyncio.shield(context.job_polls[id])
 
 

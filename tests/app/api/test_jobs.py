@@ -1,4 +1,6 @@
+import asyncio
 import csv
+import gc
 import io
 import json
 from uuid import uuid4
@@ -6,6 +8,7 @@ from uuid import uuid4
 import numpy as np
 import pytest
 
+from app.api.jobs import _next_poll
 from benchmarks.processes import processes
 from tests.support import array_of, eventually, is_gone, noise, npy, png, problem, start_long_job
 
@@ -175,3 +178,18 @@ def test_jobs_are_listed_by_status_a_page_at_a_time(api, monkeypatch):
 )
 def test_a_malformed_field_is_explained_in_plain_words(client, fields, said):
     assert problem(client.http.post("/v1/jobs", json={"kind": "pca", "dataset": "", **fields}), 422).startswith(said)
+
+
+def test_a_job_that_is_deleted_after_its_stream_has_left_logs_no_error(api, caplog):
+    context = api().app.state.context
+
+    async def leave():
+        stream = asyncio.create_task(_next_poll(context, "job_gone"))
+        await asyncio.sleep(0)
+        stream.cancel()
+        while context.job_polls:
+            await asyncio.sleep(0.01)
+
+    asyncio.run(leave())
+    gc.collect()
+    assert "never retrieved" not in caplog.text

@@ -138,15 +138,15 @@ class Kind(ABC, Generic[SpecT, StateT]):
 
     def items(self, by: Ranking | int, page: slice) -> list[RankedItem]:
         """A page of the training items: in a named order, or by their membership of the component `by`."""
-        raise InputError(f"A {self.spec.kind} model does not rank its training items.")
+        raise InputError(f"This {self.spec.kind} model does not rank its training items.")
 
     def duplicates(self, page: slice) -> list[DuplicateGroup]:
         """A page of the groups of near duplicates in the model's dataset, closest first."""
-        raise InputError(f"A {self.spec.kind} model does not list duplicates. Fit `pca` for that.")
+        raise InputError(f"This {self.spec.kind} model does not list duplicates. Fit `pca` for that.")
 
     def positions(self, window: Window, limit: int) -> Positions:
         """The training items in a window of their map."""
-        raise InputError(f"A {self.spec.kind} model has no map of its training items.")
+        raise InputError(f"This {self.spec.kind} model has no map of its training items.")
 
     # What follows from that.
 

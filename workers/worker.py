@@ -62,6 +62,9 @@ class TaskWorker(rq.Worker):
         else:
             super().heartbeat(timeout, pipeline)
 
+    def prepare_job_execution(self, *arguments: Any, **options: Any) -> None:
+        """Not kept: the task's own record says that it has begun, and each write waits for Redis's disk."""
+
     def increment_total_working_time(self, *arguments: Any, **options: Any) -> None:
         """Not kept: Redis 8 logs RQ's HINCRBYFLOAT as a command that Redis 7 cannot replay."""
 

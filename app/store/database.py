@@ -163,23 +163,32 @@ class StagedValue:
     def __init__(self, database: Database, staging: str) -> None:
         self._database = database
         self._staging = staging
-        self._pipeline = database.redis.pipeline()
-        self._count = self._unsent = 0
+        self._unsent: dict[str, bytes | memoryview] = {}
+        self._count = 0
 
     def add(self, chunk: bytes | memoryview) -> None:
-        self._pipeline.hset(self._staging, str(self._count), chunk)
+        self._unsent[str(self._count)] = chunk
         self._count += 1
-        self._unsent += len(chunk)
-        if self._unsent >= CHUNK_BYTES:
+        if self._unsent_bytes >= CHUNK_BYTES:
             self._flush()
 
     def commit(self, value: str) -> Write:
         """Finish, and give the writes by which a transaction moves it all to the key `value`."""
+        if len(self._unsent) == self._count:  # A small value goes in whole, which spares one wait for Redis's disk.
+            fields = self._take_fields()
+            return lambda pipeline: pipeline.hset(value, mapping=fields)
         self._flush()
         return lambda pipeline: pipeline.rename(self._staging, value).persist(value)
 
+    @property
+    def _unsent_bytes(self) -> int:
+        return sum(map(len, self._unsent.values()))
+
+    def _take_fields(self) -> dict[str, Any]:
+        self._database.require_space(self._unsent_bytes, ACCEPTED_MARGIN)
+        chunks, self._unsent = self._unsent, {}
+        return {**chunks, "count": self._count}
+
     def _flush(self) -> None:
-        self._database.require_space(self._unsent, ACCEPTED_MARGIN)
-        self._pipeline.hset(self._staging, "count", self._count)
-        self._pipeline.expire(self._staging, 2 * self._database.settings.max_job_seconds).execute()
-        self._unsent = 0
+        pipeline = self._database.redis.pipeline().hset(self._staging, mapping=self._take_fields())
+        pipeline.expire(self._staging, 2 * self._database.settings.max_job_seconds).execute()

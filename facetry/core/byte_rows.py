@@ -11,11 +11,11 @@ from functools import cached_property
 import numba
 import numpy as np
 
-from facetry.core.kernels import const, kernel, subroutine
-from facetry.core.simd import VECTOR_BYTES, add, aligned_zeros, four_rows, load, store
+from facetry.core.kernels import const, kernel
+from facetry.core.simd import add_product, aligned_zeros, in_fours, lanes_of, load, store
 from facetry.core.types import Array, Floats, Indices
 
-_LANES = VECTOR_BYTES // 4
+_LANES = lanes_of(np.int32)
 _LEVELS = 32767
 _DEPTH = 128  # An int32 holds the sum of this many pairs of products, each at most 255 · `_LEVELS`.
 _TILE_ROWS = 32  # Rows that are widened to 16 bits at once, and stay in cache meanwhile.
@@ -67,7 +67,7 @@ class ByteBlock:
 
     def _sums_of_rows(self, pairs: Array) -> Floats:
         width = self.stored.shape[1]
-        padded = np.zeros((-(-len(pairs) // 4) * 4, pairs.shape[1]), np.int32)
+        padded = np.zeros((in_fours(len(pairs)), pairs.shape[1]), np.int32)
         padded[: len(pairs)] = pairs
         sums = aligned_zeros((len(padded), (width // _LANES + 1) * _LANES), np.float32)
         panels = aligned_zeros((min(_TILE_PANELS, sums.shape[1] // _LANES), _DEPTH, _LANES), np.int32)
@@ -138,7 +138,7 @@ def _dots(stored: Array, rows: Indices, whole: Array, panels: Array, tile: Array
                 levels[column] = row[column] - whole[column]
         for first in range(0, depth, _DEPTH):
             for panel in range(len(panels)):
-                _accumulate(pairs, first, panels[panel, first : first + _DEPTH], sums[top:], panel * _LANES)
+                add_product(pairs, first, panels[panel, first : first + _DEPTH], sums[top:], panel * _LANES)
 
 
 @kernel((*_BLOCK, _PAIRS, _PANELS, _PAIRS, _SINGLE))
@@ -159,15 +159,4 @@ def _sums(stored: Array, rows: Indices, whole: Array, pairs: Array, panels: Arra
                 for panel in range(count):
                     store(panels[panel], pair, 0, load(joined, 0, panel * _LANES))
             for panel in range(count):
-                _accumulate(pairs, first, panels[panel, :depth], sums, left + panel * _LANES)
-
-
-@subroutine
-def _accumulate(left: Array, first: int, right: Array, sums: Floats, column: int) -> None:
-    """`sums[:m, column : column + lanes] += left[:, first : first + k] @ right`, for `right` (k, lanes)."""
-    for row in range(0, len(left), 4):
-        a, b, c, d = four_rows(left, row, first, right)
-        store(sums, row, column, add(load(sums, row, column), a))
-        store(sums, row + 1, column, add(load(sums, row + 1, column), b))
-        store(sums, row + 2, column, add(load(sums, row + 2, column), c))
-        store(sums, row + 3, column, add(load(sums, row + 3, column), d))
+                add_product(pairs, first, panels[panel, :depth], sums, left + panel * _LANES)

@@ -48,7 +48,7 @@ def kernel(*signatures: tuple[Any, ...]) -> Callable[[Function], Function]:
 
 
 def subroutine(function: Function) -> Function:
-    """Compile a function that only kernels call. Keep it in their file: numba's cache watches no other."""
+    """Compile a function that only kernels call. numba's cache watches their files only: touch those after a change."""
     return cast(Function, numba.njit(**_OPTIONS)(function))
 
 

@@ -8,14 +8,12 @@ from functools import cached_property
 import numba
 import numpy as np
 
+from facetry.core.hals import hals
 from facetry.core.kernels import const, kernel, subroutine
-from facetry.core.parallel import batches, parallel_map, slices
-from facetry.core.simd import VECTOR_BYTES, add, aligned_zeros, four_rows, load, multiply_add, positive, store
+from facetry.core.parallel import parallel_map, slices
 from facetry.core.types import Floats, Indices, Mask
 
 _BATCH = 512  # Rows that one thread solves at a time.
-_TASK_WORK = 2**24  # The multiply-adds in a task that repay waking another thread.
-_NO_EFFECT = 1e-30  # A diagonal entry up to this counts as zero.
 _RIDGE = 1e-11  # Added to a unit diagonal, so that a singular G has one solution, at a bias far below float32's.
 _SLOPE_TOLERANCE = 1e-14  # A slope counts above this share of the largest product: over rounding, and under the ridge.
 _WARM_SWEEPS = 8  # Sweeps that guess the support. Each costs about a twentieth of one exact solve.
@@ -23,27 +21,6 @@ _MIN_BATCH = 16  # Fewer rows than this repay neither those sweeps nor an invers
 _DUAL_POSITIVE_SHARE = 0.6  # The dual is quicker once this share of the unconstrained solution is positive.
 _MAX_INVERSE = 1e6  # The dual is accurate up to this size of G⁻¹.
 _BLOCK_ROUNDS = 12  # Block pivoting is quick but may cycle. Later rounds exchange one variable, which cannot.
-
-
-def hals(gram: Floats, products: Floats, factor: Floats, sweeps: int) -> None:
-    """Improve `factor` (k, m) in place by sweeps of exact coordinate descent (Cichocki and Phan, 2009):
-
-        fⱼ ← max(0, (pⱼ − Σᵢ≠ⱼ Gⱼᵢ fᵢ) / Gⱼⱼ)   for each row j in turn.
-
-    `factor` is C-ordered, float32 or float64, and `products` has its shape. A row whose diagonal entry is zero has no
-    effect on the loss and stays as it is, so that a later step can bring its component back.
-    """
-    rank, width = factor.shape
-    products = np.ascontiguousarray(products, factor.dtype)
-    padded = -(-rank // 4) * 4
-
-    def sweep(task: slice) -> None:
-        coupling, recent = np.zeros((padded, padded), factor.dtype), np.zeros((padded, 4), factor.dtype)
-        tile, targets = aligned_zeros((2, padded, VECTOR_BYTES // factor.itemsize), factor.dtype)
-        _sweep(gram, products, factor, task.start, task.stop, sweeps, coupling, recent, tile, targets)
-
-    gram = np.ascontiguousarray(gram, np.float64)
-    parallel_map(sweep, batches(width, _TASK_WORK // (rank * rank * sweeps), width or 1))
 
 
 def nnls(gram: Floats, products: Floats) -> Floats:
@@ -92,69 +69,6 @@ def _solve(gram: Floats, targets: Floats) -> Floats:
     solutions = np.ascontiguousarray(guess.T, np.float64)
     _active_set(gram[None], targets, solutions)
     return solutions
-
-
-@kernel(
-    *(
-        (const(numba.float64[:, ::1]), const(real[:, ::1]), real[:, ::1], *[numba.int64] * 3, *[real[:, ::1]] * 4)
-        for real in (numba.float32, numba.float64)
-    )
-)
-def _sweep(
-    gram: Floats,
-    products: Floats,
-    factor: Floats,
-    first: int,
-    last: int,
-    sweeps: int,
-    coupling: Floats,
-    recent: Floats,
-    tile: Floats,
-    targets: Floats,
-) -> None:
-    """`hals` on the columns from `first` to `last`, for `gram` (k, k), and `products` and `factor` (k, m).
-
-    The other arrays are zeros to work in, with k padded to whole fours. A `tile` (k, lanes) of columns is swept four
-    rows at a time: one product with `coupling` (k, k) gives what all rows add to them, but for the earlier of the
-    four, whose new values are then added with the `recent` (k, 4) weights.
-    """
-    rank, lanes = len(factor), tile.shape[1]
-    for j in range(rank):
-        if gram[j, j] <= _NO_EFFECT:
-            coupling[j, j] = 1
-            continue
-        recent[j, 3] = inverse = 1 / gram[j, j]
-        for other in range(rank):
-            coupling[j, other] = -gram[j, other] * inverse
-        for other in range(j // 4 * 4, j):
-            recent[j, other % 4] = coupling[j, other]
-            coupling[j, other] = 0
-        coupling[j, j] = 0
-    for start in range(first, last, lanes):
-        width = min(lanes, last - start)
-        for j in range(rank):
-            values, given = factor[j, start:], products[j, start:]
-            for column in range(width):
-                tile[j, column] = values[column]
-            for column in range(width):
-                targets[j, column] = given[column] * recent[j, 3]
-        for _ in range(sweeps):
-            for j in range(0, rank, 4):
-                a, b, c, d = four_rows(coupling, j, 0, tile[:rank])
-                a = positive(add(a, load(targets, j, 0)))
-                b = positive(multiply_add(add(b, load(targets, j + 1, 0)), recent[j + 1, 0], a))
-                c = multiply_add(add(c, load(targets, j + 2, 0)), recent[j + 2, 0], a)
-                c = positive(multiply_add(c, recent[j + 2, 1], b))
-                d = multiply_add(add(d, load(targets, j + 3, 0)), recent[j + 3, 0], a)
-                d = positive(multiply_add(multiply_add(d, recent[j + 3, 1], b), recent[j + 3, 2], c))
-                store(tile, j, 0, a)
-                store(tile, j + 1, 0, b)
-                store(tile, j + 2, 0, c)
-                store(tile, j + 3, 0, d)
-        for j in range(rank):
-            values = factor[j, start:]
-            for column in range(width):
-                values[column] = tile[j, column]
 
 
 @kernel((const(numba.float64[:, :, ::1]), const(numba.float64[:, ::1]), numba.float64[:, ::1]))

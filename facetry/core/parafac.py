@@ -18,7 +18,8 @@ from scipy.linalg import lapack
 
 from facetry.core.descent import Iterate, MomentumSchedule, StoppingRule, extrapolated_steps
 from facetry.core.gaps import Fill, encode_gaps, fit_with_gaps
-from facetry.core.nnls import hals, nnls
+from facetry.core.hals import hals
+from facetry.core.nnls import nnls
 from facetry.core.samples import Samples
 from facetry.core.sketch import sketch, subset
 from facetry.core.solution import Solution, SolverOptions

@@ -135,6 +135,27 @@ def four_rows(left: Array, row: int, first: int, right: Array) -> tuple[Vector, 
     return a, b, c, d
 
 
+@subroutine
+def add_product(left: Array, first: int, right: Array, sums: Array, column: int) -> None:
+    """`sums[:m, column : column + lanes] += left[:, first : first + k] @ right`, for whole fours m of `left`'s rows."""
+    for row in range(0, len(left), 4):
+        a, b, c, d = four_rows(left, row, first, right)
+        store(sums, row, column, add(load(sums, row, column), a))
+        store(sums, row + 1, column, add(load(sums, row + 1, column), b))
+        store(sums, row + 2, column, add(load(sums, row + 2, column), c))
+        store(sums, row + 3, column, add(load(sums, row + 3, column), d))
+
+
+def lanes_of(dtype: DTypeLike) -> int:
+    """The values in a vector."""
+    return VECTOR_BYTES // np.dtype(dtype).itemsize
+
+
+def in_fours(rows: int) -> int:
+    """This many rows, padded for `four_rows`."""
+    return -(-rows // 4) * 4
+
+
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """An array that starts on a cache line. Vectors that straddle two take half as long again to read."""
     size = math.prod(shape)

@@ -21,7 +21,7 @@ def right_product(matrix: Any, right: Floats) -> Floats:
         return np.asarray(matrix @ right)
     starts, values = _rows(matrix)
     columns = np.ascontiguousarray(matrix.indices, np.int32)
-    lanes = simd.VECTOR_BYTES // matrix.dtype.itemsize
+    lanes = simd.lanes_of(matrix.dtype)
     sums, panel = (simd.aligned_zeros((side, lanes), matrix.dtype) for side in matrix.shape)
     product = np.empty((len(sums), right.shape[1]), matrix.dtype)
     for part in slices(right.shape[1], lanes):

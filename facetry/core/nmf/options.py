@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+from facetry.core.hals import hals
 from facetry.core.nmf.initialization import Init
 from facetry.core.nmf.penalties import Penalty
 from facetry.core.nmf.sparse import SparsenessConstraint
 from facetry.core.nmf.transport import TransportMetric
 from facetry.core.nmf.updates import UpdateRule, UpdateRules, multiplicative
-from facetry.core.nnls import hals
 from facetry.core.samples import Samples
 from facetry.core.solution import SolverOptions
 from facetry.core.types import Floats

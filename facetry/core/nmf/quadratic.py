@@ -9,14 +9,10 @@ own side of X, WᵀAᵀ or HBᵀ. The products that `updates` needs are WᵀX = 
 So one class serves for both factors. With a metric, H's two matrices are HMHᵀ and HMBᵀ.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Protocol, Self
-
 import numpy as np
 
-from facetry.core.descent import Iterate
 from facetry.core.nmf.descent import FactorPair
+from facetry.core.nmf.shards import RuleShard, Shard, Summary, TiledShard
 from facetry.core.nmf.updates import UpdateRule, UpdateRules
 from facetry.core.parallel import batches, parallel_map
 from facetry.core.samples import Samples
@@ -27,91 +23,44 @@ _SHARD_WORK = 2**21  # The multiply-adds in a thread's share of a factor that re
 _SHARD_COLUMNS = 2**14  # The most columns in that share, which bounds its copies.
 
 
-class _Columns(Protocol):
-    """Some columns C (r, m) of A or B."""
-
-    def products(self, projection: Floats) -> Floats:
-        """`projection @ C`: (k, m)."""
-
-    def project(self, factor: Floats) -> Floats:
-        """`factor @ Cᵀ`: (k, r)."""
-
-
-@dataclass(frozen=True)
-class _DenseColumns:
-    columns: Floats
-
-    def products(self, projection: Floats) -> Floats:
-        return projection @ self.columns
-
-    def project(self, factor: Floats) -> Floats:
-        return factor @ self.columns.T
-
-
-@dataclass(frozen=True)
-class _StreamedColumns:
-    """Columns of A = Xᵀ, which are rows of X, read block by block."""
-
-    rows: Samples
-
-    def products(self, projection: Floats) -> Floats:
-        blocks = self.rows.map_products(lambda _, block: (block @ projection.T).T, projection.dtype)
-        return np.ascontiguousarray(np.concatenate(blocks, axis=1))
-
-    def project(self, factor: Floats) -> Floats:
-        return self.rows.sum_products(lambda rows, block: factor[:, rows] @ block, factor.dtype).astype(factor.dtype)
-
-
-class _IdentityColumns:
-    def products(self, projection: Floats) -> Floats:
-        return projection
-
-    project = products
-
-
 class _ShardedFactor:
-    """One factor (k, m), in shards of columns that threads update on their own unless the rule couples them."""
+    """One factor (k, m), in shards of columns that threads update on their own unless the rule couples them.
 
-    gram: Floats
-    projection: Floats
+    Its `side` of X is a matrix (r, m), the transpose of some `Samples`, or None for the identity.
+    """
 
-    def __init__(self, factor: Floats, rule: UpdateRule, columns: Callable[[slice], _Columns], split: bool) -> None:
+    summary: Summary
+
+    def __init__(self, factor: Floats, side: Floats | Samples | None, rule: UpdateRule) -> None:
+        def shard(part: slice) -> Shard:
+            if not isinstance(side, np.ndarray):
+                return RuleShard(factor[:, part], side and side.select(np.r_[part]), rule)
+            if rule.is_plain:
+                return TiledShard(factor[:, part], side[:, part], rule.sweeps)
+            return RuleShard(factor[:, part], side[:, part].copy(), rule)
+
         rank, width = factor.shape
         parts = [slice(0, width)]
-        if split and not rule.sparseness and not rule.metric:
+        if side is not None and not rule.sparseness and not rule.metric:
             parts = batches(width, _SHARD_WORK // (rank * rank * rule.sweeps), _SHARD_COLUMNS)
-        self._shards = [(Iterate(np.ascontiguousarray(factor[:, part])), columns(part)) for part in parts]
-        self._rule = rule
+        self._shards = parallel_map(shard, parts)
 
     @property
     def value(self) -> Floats:
-        return np.concatenate([iterate.value for iterate, _ in self._shards], axis=1)
+        return np.concatenate([shard.value for shard in self._shards], axis=1)
 
     @property
     def extrapolated(self) -> Floats:
-        return np.concatenate([iterate.extrapolated for iterate, _ in self._shards], axis=1)
+        return np.concatenate([shard.extrapolated for shard in self._shards], axis=1)
 
-    def update(self, other: Self | None, momentum: float = 0.0) -> None:
-        """Take a step against the `other` factor, if it is given, and renew `gram` and `projection`."""
-        rule = self._rule
-
-        def visit(shard: tuple[Iterate, _Columns]) -> tuple[Floats, Floats]:
-            iterate, columns = shard
-            if other:
-                new = rule(other.gram, columns.products(other.projection), iterate.extrapolated)
-                iterate.advance(new, momentum, floor=0)
-                if rule.sparseness and momentum:
-                    rule.sparseness.project(iterate.extrapolated[rule.free])
-            weighted = rule.metric(iterate.extrapolated) if rule.metric else iterate.extrapolated
-            return weighted @ iterate.extrapolated.T, columns.project(weighted)
-
-        grams, projections = zip(*parallel_map(visit, self._shards), strict=True)
-        self.gram = sum(grams[1:], grams[0])
-        self.projection = sum(projections[1:], projections[0])
+    def update(self, other: Summary | None, momentum: float = 0.0) -> None:
+        """Take a step against the `other` factor, if it is given, and renew the `summary`."""
+        terms = zip(*parallel_map(lambda shard: shard.update(other, momentum), self._shards), strict=True)
+        self.summary = Summary(*(sum(rest, first) for first, *rest in terms))
 
     def restart(self) -> None:
-        for iterate, _ in self._shards:
-            iterate.restart()
+        for shard in self._shards:
+            shard.restart()
 
 
 class QuadraticLoss:
@@ -122,13 +71,11 @@ class QuadraticLoss:
         w_rule, h_rule = rules
         if isinstance(data, Sketch):
             n, d = wt.shape[1], h.shape[1]
-            a, b = data.scores.T, data.basis
-            self._wt = _ShardedFactor(wt, w_rule.balanced(d / n), lambda at: _DenseColumns(a[:, at].copy()), split=True)
-            self._h = _ShardedFactor(h, h_rule.balanced(n / d), lambda at: _DenseColumns(b[:, at].copy()), split=True)
+            self._wt = _ShardedFactor(wt, data.scores.T, w_rule.balanced(d / n))
+            self._h = _ShardedFactor(h, data.basis, h_rule.balanced(n / d))
         else:
-            data = data.approximated()
-            self._wt = _ShardedFactor(wt, w_rule, lambda at: _StreamedColumns(data.select(np.r_[at])), split=True)
-            self._h = _ShardedFactor(h, h_rule, lambda _: _IdentityColumns(), split=False)
+            self._wt = _ShardedFactor(wt, data.approximated(), w_rule)
+            self._h = _ShardedFactor(h, None, h_rule)
         self._h.update(None)
         self.scale = energy / 2
         self.dtype = h.dtype
@@ -142,9 +89,9 @@ class QuadraticLoss:
         return self._wt.extrapolated, self._h.extrapolated
 
     def step(self, momentum: float) -> float:
-        wt, h = self._wt, self._h
-        wt.update(h, momentum)
-        h.update(wt, momentum)
+        self._wt.update(self._h.summary, momentum)
+        self._h.update(self._wt.summary, momentum)
+        wt, h = self._wt.summary, self._h.summary
         return self.scale - _inner(wt.projection, h.projection) + _inner(wt.gram, h.gram) / 2
 
     def restart(self) -> None:

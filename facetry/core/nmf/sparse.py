@@ -34,7 +34,7 @@ class SparsenessConstraint:
     """The only columns that count. The others are zero."""
 
     def sweep(self, gram: Floats, products: Floats, factor: Floats, sweeps: int) -> None:
-        """`nnls.hals` under this constraint."""
+        """`hals` under this constraint."""
         if self.columns is not None:
             used = factor.take(self.columns, axis=1)
             replace(self, columns=None).sweep(gram, products.take(self.columns, axis=1), used, sweeps)

@@ -10,9 +10,9 @@ from typing import Self
 
 import numpy as np
 
+from facetry.core.hals import hals
 from facetry.core.nmf.sparse import SparsenessConstraint
 from facetry.core.nmf.transport import TransportMetric
-from facetry.core.nnls import hals
 from facetry.core.types import Floats
 
 _SWEEPS = 10  # Sweeps are cheap beside the products that they reuse, and up to here each saves iterations.
@@ -53,6 +53,11 @@ class UpdateRule:
     def free(self) -> slice:
         """The rows of F that a step may change."""
         return slice(self.weights and self.weights.fixed, None)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a step is `hals` alone."""
+        return self.sweep is hals and not (self.sparseness or self.metric or self.weights)
 
     def balanced(self, ratio: float) -> Self:
         """The rule for a factor of a sketch, where the other factor is `ratio` times as long."""

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import scipy.optimize
 
-from facetry.core.nnls import hals, nnls
+from facetry.core.hals import hals
+from facetry.core.nnls import nnls
 
 
 def reference(components, rows):

@@ -12,7 +12,7 @@ from facetry.core.detection.class_detector import NmsThresholds
 from facetry.core.detection.pyramid import Pyramid
 from facetry.core.detection.scan import SCALES_PER_OCTAVE
 from facetry.core.detection.scene import Scene
-from facetry.core.nnls import hals
+from facetry.core.hals import hals
 from facetry.core.parallel import slices
 from facetry.core.pose.bases import Bases
 from facetry.core.pose.people.locator import UNCALIBRATED, LocatorCalibration

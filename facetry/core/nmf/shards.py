@@ -1,0 +1,163 @@
+"""Some columns F (k, m) of a factor, which one thread updates, with the columns C (r, m) of that factor's side of X."""
+
+from typing import NamedTuple, Protocol
+
+import numba
+import numpy as np
+
+from facetry.core.descent import Iterate
+from facetry.core.hals import sweep_tile, sweep_weights
+from facetry.core.kernels import const, kernel
+from facetry.core.nmf.updates import UpdateRule
+from facetry.core.samples import Samples
+from facetry.core.simd import add_product, aligned_zeros, in_fours, lanes_of
+from facetry.core.types import Floats
+
+
+class Summary(NamedTuple):
+    """All that the other factor needs of this one: its `gram` FFᵀ (k, k) and `projection` FCᵀ (k, r)."""
+
+    gram: Floats
+    projection: Floats
+
+
+class Shard(Protocol):
+    @property
+    def value(self) -> Floats: ...
+
+    @property
+    def extrapolated(self) -> Floats: ...
+
+    def update(self, other: Summary | None, momentum: float) -> Summary:
+        """Take a step against the `other` factor, if it is given, and sum up the extrapolated columns."""
+
+    def restart(self) -> None: ...
+
+
+class RuleShard(Iterate):
+    """Steps by any rule. C is a matrix, the transpose of some `Samples`, or None for the identity."""
+
+    def __init__(self, factor: Floats, columns: Floats | Samples | None, rule: UpdateRule) -> None:
+        super().__init__(np.ascontiguousarray(factor))
+        self._columns = columns
+        self._rule = rule
+
+    def update(self, other: Summary | None, momentum: float) -> Summary:
+        rule = self._rule
+        if other:
+            self.advance(rule(other.gram, self._products(other.projection), self.extrapolated), momentum, floor=0)
+            if rule.sparseness and momentum:
+                rule.sparseness.project(self.extrapolated[rule.free])
+        weighted = rule.metric(self.extrapolated) if rule.metric else self.extrapolated
+        return Summary(weighted @ self.extrapolated.T, self._project(weighted))
+
+    def _products(self, projection: Floats) -> Floats:
+        """`projection @ C`: (k, m)."""
+        if not isinstance(self._columns, Samples):
+            return projection if self._columns is None else projection @ self._columns
+        blocks = self._columns.map_products(lambda _, block: (block @ projection.T).T, projection.dtype)
+        return np.ascontiguousarray(np.concatenate(blocks, axis=1))
+
+    def _project(self, factor: Floats) -> Floats:
+        """`factor @ Cᵀ`: (k, r)."""
+        if not isinstance(self._columns, Samples):
+            return factor if self._columns is None else factor @ self._columns.T
+        sums = self._columns.sum_products(lambda rows, block: factor[:, rows] @ block, factor.dtype)
+        return sums.astype(factor.dtype)
+
+
+class TiledShard:
+    """`RuleShard` for plain HALS and a matrix C. Each tile of columns takes its whole step while it is in cache."""
+
+    def __init__(self, factor: Floats, columns: Floats, sweeps: int) -> None:
+        self._rank, self._width = factor.shape
+        self._directions = len(columns)
+        self._value, self._extrapolated, self._columns = _tiled(factor), _tiled(factor), _tiled(columns)
+        self._sweeps = sweeps
+
+    @property
+    def value(self) -> Floats:
+        return np.hstack(self._value)[: self._rank, : self._width]
+
+    @property
+    def extrapolated(self) -> Floats:
+        return np.hstack(self._extrapolated)[: self._rank, : self._width]
+
+    def update(self, other: Summary | None, momentum: float) -> Summary:
+        k, r, dtype = self._rank, self._directions, self._value.dtype
+        _, rows, lanes = self._value.shape
+        gram, projection = other or (np.eye(k), np.zeros((k, r)))
+        panels = aligned_zeros((-(-k // lanes), lanes, lanes), dtype)
+        sums = aligned_zeros((rows + in_fours(r), len(panels) * lanes), dtype)
+        _step_tiles(
+            *(np.ascontiguousarray(each, np.float64) for each in (gram, projection)),
+            *(self._columns, self._value, self._extrapolated, self._sweeps if other else 0, momentum),
+            *(aligned_zeros((rows, lanes), dtype), panels, sums),
+        )
+        return Summary(sums[:k, :k], sums[rows : rows + r, :k].T)
+
+    def restart(self) -> None:
+        self._extrapolated[:] = self._value
+
+
+def _tiled(matrix: Floats) -> Floats:
+    """(tiles, rows, lanes), padded with zeros."""
+    rows, width = matrix.shape
+    lanes = lanes_of(matrix.dtype)
+    whole, rest = divmod(width, lanes)
+    tiles = aligned_zeros((whole + bool(rest), in_fours(rows), lanes), matrix.dtype)
+    tiles[:whole, :rows] = matrix[:, : width - rest].reshape(rows, whole, lanes).swapaxes(0, 1)
+    tiles[whole:, :rows, :rest] = matrix[:, width - rest :]
+    return tiles
+
+
+@kernel(
+    *(
+        (
+            *[const(numba.float64[:, ::1])] * 2,
+            *(*[real[:, :, ::1]] * 3, numba.int64, real),
+            *(real[:, ::1], real[:, :, ::1], real[:, ::1]),
+        )
+        for real in (numba.float32, numba.float64)
+    )
+)
+def _step_tiles(
+    gram: Floats,
+    projection: Floats,
+    columns: Floats,
+    values: Floats,
+    extrapolated: Floats,
+    sweeps: int,
+    momentum: float,
+    targets: Floats,
+    panels: Floats,
+    sums: Floats,
+) -> None:
+    """Step the `_tiled` F against the other factor's `gram` (k, k) and `projection` (k, r).
+
+    `sums` (≥ k + r, ≥ k) gains FFᵀ above CFᵀ. `targets` is a tile to work in, and `panels` hold a tile's transpose.
+    """
+    rank, directions = projection.shape
+    rows, lanes = targets.shape
+    inverses, coupling, recent = sweep_weights(gram, targets)
+    scaled = np.zeros((rows, directions), targets.dtype)
+    for j in range(rank):
+        for i in range(directions):
+            scaled[j, i] = projection[j, i] * inverses[j]
+    for number in range(len(columns)):
+        tile = extrapolated[number]
+        if sweeps:
+            targets[:] = 0
+            add_product(scaled, 0, columns[number, :directions], targets, 0)
+            sweep_tile(coupling, recent, targets, tile, sweeps)
+            new, old = tile.ravel(), values[number].ravel()
+            for i in range(len(new)):
+                ahead = new[i] + momentum * (new[i] - old[i])
+                old[i], new[i] = new[i], max(ahead, np.float32(0))
+        for panel in range(len(panels)):
+            part, transposed = tile[panel * lanes : (panel + 1) * lanes], panels[panel]
+            for j in range(len(part)):
+                for lane in range(lanes):
+                    transposed[lane, j] = part[j, lane]
+            add_product(tile, 0, transposed, sums, panel * lanes)
+            add_product(columns[number], 0, transposed, sums[rows:], panel * lanes)

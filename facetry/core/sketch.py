@@ -39,6 +39,11 @@ class Sketch:
     values: Floats
     energies: Floats
 
+    @property
+    def discarded(self) -> Floats:
+        """The rows' squared distances (n,) from the basis's span. Those that are tiny may come out negative."""
+        return np.asarray(self.energies - np.einsum("ij,ij->i", self.scores, self.scores))
+
 
 def sketch(
     samples: Samples,

@@ -90,10 +90,8 @@ def _scan(samples: Samples, dtype: DTypeLike, origin: Floats) -> tuple[Indices, 
             keys = _keys(words.shape[1] * len(origin))
             _scan_sparse(*places, values, words, keys, origin, sums, flaws[rows], fingerprints[rows])
         elif isinstance(block, ByteBlock):
-            levels, row = np.round(origin / block.scale).astype(np.int16), np.empty(len(origin), np.float32)
-            whole_sums = np.zeros((2, len(origin)), np.int32)
-            work = row, row.view(np.uint32), _keys(len(row))
-            _scan_bytes(block.stored, block.rows, block.scale, *work, levels, whole_sums, sums, fingerprints[rows])
+            levels, keys = np.round(origin / block.scale).astype(np.int16), _keys(len(origin))
+            _scan_bytes(block.stored, block.rows, block.scale, keys, levels, sums, fingerprints[rows])
             flaws[rows] = 0
         else:
             words = block.view(np.uint32)
@@ -155,31 +153,19 @@ def _scan_block(
 @kernel(
     (
         *(const(numba.uint8[:, ::1]), const(numba.int64[::1]), numba.float64),
-        *(numba.float32[::1], numba.uint32[::1], const(numba.uint32[::1])),
-        *(numba.int16[::1], numba.int32[:, ::1], numba.float64[:, ::1], numba.uint64[::1]),
+        *(const(numba.uint32[::1]), numba.int16[::1], numba.float64[:, ::1], numba.uint64[::1]),
     )
 )
 def _scan_bytes(
-    stored: Array,
-    rows: Indices,
-    unit: float,
-    values: Floats,
-    bits: Array,
-    keys: Array,
-    origin: Array,
-    whole_sums: Array,
-    sums: Floats,
-    fingerprints: Array,
+    stored: Array, rows: Indices, unit: float, keys: Array, origin: Array, sums: Floats, fingerprints: Array
 ) -> None:
-    """`_scan_block` for `stored[rows] · unit`, with sums in integers. `bits` is a view of the work space `values`."""
-    totals, squares = whole_sums[0], whole_sums[1]
+    """`_scan_block` for `stored[rows] · unit`, with sums in integers."""
+    totals, squares = np.zeros(len(origin), np.int32), np.zeros(len(origin), np.int32)
     for place in range(len(rows)):
         row = stored[rows[place]]
-        for column in range(len(row)):
-            values[column] = row[column] * unit
         fingerprint = np.uint64(0)
         for column in range(len(row)):
-            fingerprint += np.uint64(bits[column]) * np.uint64(keys[column])
+            fingerprint += np.uint64(np.float32(row[column] * unit).view(np.uint32)) * np.uint64(keys[column])
         fingerprints[place] = fingerprint
         for column in range(len(row)):
             shift = np.int32(row[column] - origin[column])

@@ -54,8 +54,7 @@ def embedded(cloud: PointCloud, axes: int, rng: np.random.Generator) -> PointClo
         return PointCloud(Samples.of(rows.take()), cloud.weights, cloud.discarded)
     basis_rows = int(np.clip(len(rows) // 10, *_BASIS_ROWS))
     leading = sketch(rows, axes, basis_rows=basis_rows, seed=int(rng.integers(2**32)))
-    scores = leading.scores
-    discarded = leading.energies - np.vecdot(scores, scores)
+    scores, discarded = leading.scores, leading.discarded
     # What is lost of an outlier that the axes were not learnt from would dominate the loss, so it gets an axis too.
     typical = np.median(discarded.clip(_CANCELLATION * leading.energies))
     outliers = np.flatnonzero(discarded > _OUTLIER_LOSS * len(rows) * typical)

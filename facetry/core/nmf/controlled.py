@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from facetry.core.descent import CONTROLLED
-from facetry.core.nmf.descent import NmfDescent, descend
+from facetry.core.nmf.descent import PLAIN, SCHEDULE, NmfDescent, descend
 from facetry.core.nmf.encoder import NmfEncoder
 from facetry.core.nmf.initialization import without_zeros
 from facetry.core.nmf.losses import loss_on_rows
@@ -47,7 +47,8 @@ def factorize_controlled(
     penalties = Penalties(options.coefficient_penalty, options.component_penalty, lengths, unit, loss_unit)
     if options.is_penalized:
         problem = PenalizedLoss(problem, penalties, weights)
-    descent = descend(problem, options.stopping or CONTROLLED, within(report, 0.1, 1), extrapolate=not options.paper)
+    schedule = PLAIN if options.paper else SCHEDULE
+    descent = descend(problem, options.stopping or CONTROLLED, within(report, 0.1, 1), schedule)
     wt, h = descent.factors
     w_scales, h_scales = penalties.scales(descent.factors)
     return replace(descent, factors=(wt * w_scales[:, None] / unit, h * h_scales[:, None]))

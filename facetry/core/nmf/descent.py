@@ -9,7 +9,9 @@ from facetry.core.descent import Alternation, MomentumSchedule, StoppingRule, ex
 from facetry.core.types import Floats, Report
 
 # Ang and Gillis's schedule. The first step only finds a W for the initial H, so it gives no direction to go on in.
-_SCHEDULE = MomentumSchedule(initial=0.5, growth=1.05, decay=1 / 1.5, ceiling_growth=1.01, plain_steps=1)
+SCHEDULE = MomentumSchedule(initial=0.5, growth=1.05, decay=1 / 1.5, ceiling_growth=1.01, plain_steps=1)
+MULTIPLICATIVE = replace(SCHEDULE, initial=0.8)  # These updates take short steps, and so stand far more momentum.
+PLAIN = replace(SCHEDULE, initial=0.0)
 _NEGLIGIBLE = 1e-11  # This share of the loss's scale is not worth gaining even in float64: an error of 3e-6.
 
 FactorPair = tuple[Floats, Floats]
@@ -45,8 +47,7 @@ class NmfDescent:
         return replace(self, losses=losses + self.losses)
 
 
-def descend(problem: NmfLoss, stop: StoppingRule, report: Report, *, extrapolate: bool = True) -> NmfDescent:
-    schedule = _SCHEDULE if extrapolate else replace(_SCHEDULE, initial=0.0)
+def descend(problem: NmfLoss, stop: StoppingRule, report: Report, schedule: MomentumSchedule = SCHEDULE) -> NmfDescent:
     rounding = max(float(np.finfo(problem.dtype).eps), _NEGLIGIBLE) * problem.scale
     losses: list[float] = []
     for loss in extrapolated_steps(problem, schedule, stop.max_iterations):

@@ -63,13 +63,12 @@ class NmfEncoder:
         def measure(rows: slice, block: Floats) -> Floats:
             fitted = coefficients[rows] @ self.components
             np.copyto(block, fitted, where=np.isnan(block))
-            residual = block - fitted
             if self.divergence:
-                losses = _divergences(block, fitted, _SMOOTHING * _means(block))
-            else:
-                weighted = self.metric(residual) if self.metric else residual
-                losses = np.einsum("ij,ij->i", residual, weighted, dtype=float) / 2
-            return np.stack([np.sqrt(energies(residual)), losses])
+                means = _means(block)
+                return np.asarray(means.T * _divergence_errors(block / means, fitted / means))
+            residual = block - fitted
+            weighted = self.metric(residual) if self.metric else residual
+            return np.stack([np.sqrt(energies(residual)), np.einsum("ij,ij->i", residual, weighted, dtype=float) / 2])
 
         return NmfCodes(coefficients, *np.hstack(samples.map(measure, samples.dtype)))
 
@@ -112,12 +111,12 @@ class NmfEncoder:
 
         def refine(rows: slice, block: Floats) -> Floats:
             means = _means(block)
-            values, scaled = ((each / means).astype(np.float32, copy=False) for each in (block, coefficients[rows]))
-            ridges = l2 * means[:, 0].astype(np.float64)
-            _descend_divergence(components, values, scaled, scaled @ components + _SMOOTHING, l1, ridges)
-            coefficients[rows] = scaled * means
+            block /= means
+            values, scaled = (each.astype(np.float32, copy=False) for each in (block, coefficients[rows] / means))
             fitted = scaled @ components
-            return np.asarray(means.T * [np.sqrt(energies(values - fitted)), _divergences(values, fitted, _SMOOTHING)])
+            _descend_divergence(components, values, scaled, fitted, l1, l2 * means[:, 0].astype(np.float64))
+            coefficients[rows] = scaled * means
+            return np.asarray(means.T * _divergence_errors(values, np.matmul(scaled, components, out=fitted)))
 
         return NmfCodes(coefficients, *np.hstack(samples.map(refine, samples.dtype)))
 
@@ -148,9 +147,25 @@ def _means(block: Floats) -> Floats:
     return np.asarray(means)
 
 
-def _divergences(values: Floats, fitted: Floats, smoothing: Floats | float) -> Floats:
-    logs = np.log((values + smoothing) / (fitted + smoothing))
-    return np.asarray(np.maximum(np.vecdot(values, logs) - (values - fitted).sum(axis=1), 0))
+def _divergence_errors(values: Floats, fitted: Floats) -> Floats:
+    """The residuals' lengths above the divergences (2, m), for rows with a mean of 1. It overwrites `fitted`."""
+    squares, excess = np.empty((2, len(values)))
+    _compare(values, fitted, squares, excess)
+    return np.stack([np.sqrt(squares), np.maximum(np.vecdot(values, np.log(fitted, out=fitted)) - excess, 0)])
+
+
+@kernel(*((const(real[:, ::1]), real[:, ::1], *[numba.float64[::1]] * 2) for real in (numba.float32, numba.float64)))
+def _compare(values: Floats, fitted: Floats, squares: Floats, excess: Floats) -> None:
+    """Set `squares` (m,) to Σ(x − y)², `excess` (m,) to Σ(x − y), and `fitted` y (m, d) to the smoothed x/y."""
+    smoothing = np.float32(_SMOOTHING)
+    for row in range(len(values)):
+        x, y = values[row], fitted[row]
+        square = total = np.float32(0)
+        for c in range(len(x)):
+            square += (x[c] - y[c]) * (x[c] - y[c])
+            total += x[c] - y[c]
+            y[c] = (x[c] + smoothing) / (y[c] + smoothing)
+        squares[row], excess[row] = square, total
 
 
 _MATRIX = numba.float32[:, ::1]
@@ -180,7 +195,7 @@ def _descend_divergence(
         loss = np.float32(0)
         count = 0
         for c in range(width):
-            x[c], y[c] = values[row, c], fitted[row, c]
+            x[c], y[c] = values[row, c], fitted[row, c] + np.float32(_SMOOTHING)
             loss += (x[c] - y[c]) * (x[c] - y[c]) / (x[c] + y[c])
             count += x[c] > 0
         if np.isnan(loss):
@@ -206,27 +221,29 @@ def _descend_divergence(
 def _descend_row(
     h: Floats, sums: Floats, l2: float, x: Floats, y: Floats, width: int, w: Floats, min_gain: float
 ) -> None:
-    """Improve w (k,), and y = wH with it, over the first `width` entries of x, y and the rows of `h` (k, ≥ width).
+    """Improve w (k,), from y = wH, over the first `width` entries of x, y and the rows of `h` (k, ≥ width).
 
     The gradient in wⱼ is sⱼ − qⱼ, with sⱼ = `sums[j]` + l2 wⱼ and qⱼ = Σ hⱼx/y. The step is Newton's for 1/qⱼ = 1/sⱼ,
     which is exact for a single term.
     """
     floor = np.float32(_SMOOTHING)
     zero = np.float32(0)
+    # A step reaches y in the loop that takes the next coefficient's sums, so that y is read only once for both.
+    step, last = zero, 0
     for _ in range(_MAX_SWEEPS):
         gain = 0.0
         for j in range(len(w)):
             q = curvature = zero
+            moved, own = h[last], h[j]
             for c in range(width):
-                ratio = h[j, c] / y[c]
+                fitted = y[c] = max(y[c] + step * moved[c], floor)
+                ratio = own[c] / fitted
                 q += ratio * x[c]
                 curvature += ratio * ratio * x[c]
             s = sums[j] + l2 * w[j]
             step = np.float32(max(q * (q / s - 1) / (curvature + l2 * (q / s) ** 2), -w[j]) if curvature > 0 else -w[j])
-            if step != 0:
-                w[j] += step
-                gain += abs(step * (q - s)) / 2
-                for c in range(width):
-                    y[c] = max(y[c] + step * h[j, c], floor)
+            w[j] += step
+            gain += abs(step * (q - s)) / 2
+            last = j
         if gain <= min_gain:
             break

@@ -10,7 +10,8 @@ from functools import partial
 import numpy as np
 
 from facetry.core.descent import StoppingRule
-from facetry.core.nmf.descent import FactorPair, NmfDescent, NmfLoss, descend
+from facetry.core.nmf.coreset import Coreset
+from facetry.core.nmf.descent import MULTIPLICATIVE, PLAIN, FactorPair, NmfDescent, NmfLoss, descend
 from facetry.core.nmf.encoder import NmfEncoder
 from facetry.core.nmf.initialization import initial_components, random_acol, without_zeros
 from facetry.core.nmf.losses import loss_on_rows, row_energies
@@ -28,6 +29,9 @@ _IMPUTED_VALUES = 2**23  # Missing values are filled in for the sketch alone, in
 _EXTRA_STARTS = 4  # One small table with gaps in twenty ends in a poor minimum, so it gets further starts,
 _EXTRA_WORK = 2**19  # while their n·d·k add up to no more than this.
 _OVERSAMPLING = 8  # The sketch's directions beyond twice the rank, which low ranks need most.
+_BASIS_ROWS = 30  # For each of its directions, the rows that they are learnt from,
+_UNUSUAL_LOSS = 10  # unless rows that lose this many times as much as a typical one
+_UNUSUAL_SHARE = 5e-3  # lose this share of all that is lost: those rows may have directions of their own.
 _SPARSE_OVERSAMPLING = 4  # Beyond the rank itself: steps on sparse rows cost little more than those on a sketch.
 _FLOAT32_STEP_LOSS = 3e-4  # If the best fit leaves less of X's energy, float32 cannot tell the steps' losses apart.
 _FLOAT32_PAPER_LOSS = 1e-2  # The same for multiplicative updates, whose last steps gain far less.
@@ -36,8 +40,10 @@ _FLOAT32_SKETCH_LOSS = 1e-5  # Below this share, it cannot even serve for the sk
 # A stage that only prepares the next stops early. Windows are short where a step reads the rows.
 _ROUGH = StoppingRule(window=4, tolerance=0.1, scale_tolerance=3e-3)
 _ON_SKETCH = StoppingRule(window=6, tolerance=2e-2, scale_tolerance=1.5e-4)
-_ON_ROWS = StoppingRule(window=2, tolerance=4e-3, scale_tolerance=2e-5, max_iterations=300)
-_DIVERGENCE = StoppingRule(window=4, tolerance=3e-2, scale_tolerance=1e-3)
+_ON_CORESET = StoppingRule(window=6, tolerance=5e-3, scale_tolerance=5e-5)
+_AFTER_CORESET = StoppingRule(window=3, tolerance=1e-2, scale_tolerance=1e-4)
+_ON_ROWS = StoppingRule(window=1, tolerance=1e-3, scale_tolerance=5e-5, max_iterations=300)
+_DIVERGENCE = StoppingRule(window=2, tolerance=4e-2, scale_tolerance=1e-3)
 _PAPER = StoppingRule(window=10, tolerance=1e-3)
 # Constraints, gaps and nearly exact fits all cross long plateaus.
 _STRICT = StoppingRule(window=20, tolerance=2e-3, max_iterations=2000)
@@ -95,12 +101,12 @@ class _NmfStages:
         return replace(descent, losses=estimates)
 
     def divergence(self) -> NmfDescent:
-        """On all rows, from a rough least-squares fit of the sketch."""
+        """On all rows, from a least-squares fit of the sketch."""
         energy = float(self.sketch.energies.sum())
-        first = self._on_sketch(energy, _ROUGH)
+        first = self._on_sketch(energy, _ROUGH if self.options.rough else _ON_SKETCH)
         error = (2 * first.losses[-1] / energy) ** 0.5 if energy else 0.0
         wt, h = (without_zeros(factor, error) for factor in self._for_all_rows(first.factors))
-        return descend(self._full_loss((wt, h)), _DIVERGENCE, within(self.report, 0.4, 1))
+        return descend(self._full_loss((wt, h)), _DIVERGENCE, within(self.report, 0.4, 1), schedule=MULTIPLICATIVE)
 
     def masked(self) -> NmfDescent:
         """On all rows, from a rough fit of the imputed sketch and, for a small table, from random starts too."""
@@ -118,7 +124,7 @@ class _NmfStages:
         """Multiplicative updates on all rows, from the initial H itself."""
         h = without_zeros(self._initial_h())
         factors = np.ones((self.rank, len(self.samples)), h.dtype), h
-        return descend(self._full_loss(factors), self.options.stopping or _PAPER, self.report, extrapolate=False)
+        return descend(self._full_loss(factors), self.options.stopping or _PAPER, self.report, schedule=PLAIN)
 
     def _initial_h(self) -> Floats:
         init, rows = self.options.resolved_init, self.options.acol_rows
@@ -126,16 +132,25 @@ class _NmfStages:
 
     def _on_sketch(self, energy: float, stop: StoppingRule) -> NmfDescent:
         """Descend until `stop`, or further if the fit is nearly exact or constrained, as a float64 sketch shows."""
-        if self.sketch.basis.dtype == np.float64 and not self.incomplete:
-            stop = _STRICT_BUT_SHORT if self.options.rough else _STRICT
         h = self._initial_h()
-        wt = np.zeros((self.rank, len(self.subsample)), h.dtype)
-        problem = QuadraticLoss(self.sketch, energy, (wt, h), self.options.rules)
-        report = within(self.report, 0.1, 0.4)
+        factors = np.zeros((self.rank, len(self.subsample)), h.dtype), h
+        rules = self.options.rules
+        if self.sketch.basis.dtype == np.float64:
+            if not self.incomplete:
+                stop = _STRICT_BUT_SHORT if self.options.rough else _STRICT
+        elif not self.options.rough and Coreset.pays(self.subsample.shape, self.rank):
+            coreset = Coreset(self.sketch, self.rank, self.rng)
+            problem = QuadraticLoss(coreset.sketch, coreset.energy, coreset.sample(factors), rules)
+            factors = coreset.extend(descend(problem, _ON_CORESET, self._finding_a_start(0.1, 0.2)).factors)
+            stop = _AFTER_CORESET
+        problem = QuadraticLoss(self.sketch, energy, factors, rules)
         if self.options.divergence or self.incomplete:
-            # This is not yet the loss that was asked for, so it is not shown.
-            return descend(problem, stop, lambda fraction, stage, loss=None: report(fraction, "finding a start"))
-        return descend(problem, stop, self._scaled_up(report))
+            return descend(problem, stop, self._finding_a_start(0.2, 0.4))
+        return descend(problem, stop, self._scaled_up(within(self.report, 0.2, 0.4)))
+
+    def _finding_a_start(self, start: float, end: float) -> Report:
+        """For a descent on another loss than the one that was asked for, which is therefore not shown."""
+        return lambda fraction, stage, loss=None: within(self.report, start, end)(fraction, "finding a start")
 
     def _scaled_up(self, report: Report) -> Report:
         """Shows the subsample's loss as an estimate for all rows."""
@@ -159,6 +174,11 @@ class _NmfStages:
         return row_energies(samples, self.options.metric, self.sketch.basis.dtype)
 
 
+def _misses_rare_rows(sketched: Sketch) -> bool:
+    lost = sketched.discarded
+    return bool(np.maximum(lost - _UNUSUAL_LOSS * np.median(lost), 0).sum() > _UNUSUAL_SHARE * lost.sum())
+
+
 def _sketch(samples: Samples, rank: int, options: NmfOptions, incomplete: bool) -> Sketch:
     """A sketch in the precision that the rest of the fit will use."""
     sketched = partial(sketch, samples, 2 * rank + _OVERSAMPLING, seed=options.seed)
@@ -167,7 +187,10 @@ def _sketch(samples: Samples, rank: int, options: NmfOptions, incomplete: bool) 
     # Over a long descent, float32's rounding would decide the restarts, and a change of units the result.
     if incomplete or (options.constrained and not options.rough):
         return sketched(dtype=np.float64)
-    found = sketched()
+    basis_rows = _BASIS_ROWS * (2 * rank + _OVERSAMPLING)
+    found = sketched(basis_rows=None if samples.is_sparse else basis_rows)
+    if basis_rows < len(samples) and not samples.is_sparse and _misses_rare_rows(found):
+        found = sketched()
     energy = found.energies.sum()
     least_loss = energy - np.sum(found.values[:rank] ** 2)
     if least_loss <= _FLOAT32_SKETCH_LOSS * energy:

@@ -1,0 +1,75 @@
+"""A weighted sample of a sketch's rows and columns that has nearly the same NMF.
+
+Most steps of a descent only turn the components within their span, which a few dozen rows and columns for each
+component settle. They are drawn by leverage, so that a component that few of them have is not missed.
+
+Source: Drineas, Mahoney and Muthukrishnan, "Relative-error CUR matrix decompositions" (2008).
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from facetry.core.nmf.descent import FactorPair
+from facetry.core.sketch import Sketch
+from facetry.core.types import Floats, Indices
+
+_PER_COMPONENT = 32  # Rows, and columns. With fewer, the steps on the whole sketch have much to put right.
+_MAX_SHARE = 0.5  # A sample that keeps more than this share saves too little.
+_UNIFORM_SHARE = 0.5  # Of the probabilities, which bounds the weights.
+_RIDGE = 1e-10  # A sketch may have more directions than X has.
+
+
+@dataclass(frozen=True)
+class _Side:
+    """The `kept` (m,) of some `columns` (r, ≥ m), with `scales` (m,) that make their products unbiased."""
+
+    columns: Floats
+    kept: Indices
+    scales: Floats
+
+    @classmethod
+    def drawn(cls, columns: Floats, leverages: Floats, size: int, rng: np.random.Generator) -> Self:
+        count = len(leverages)
+        shares = _UNIFORM_SHARE / count + (1 - _UNIFORM_SHARE) * leverages / leverages.sum()
+        probabilities = np.minimum(size * shares, 1) if size < _MAX_SHARE * count else np.ones(count)
+        kept = np.flatnonzero(rng.random(count) < probabilities)
+        return cls(columns, kept, (probabilities[kept] ** -0.5).astype(columns.dtype))
+
+    def sample(self, matrix: Floats) -> Floats:
+        return np.asarray(matrix[:, self.kept] * self.scales)
+
+    def extend(self, factor: Floats) -> Floats:
+        """A factor for all the columns: the sample's own, and its linear regression on the others."""
+        sample = self.sample(self.columns).astype(np.float64)
+        gram = sample @ sample.T
+        slopes = np.linalg.solve(gram + _RIDGE * gram.trace() * np.eye(len(gram)), sample @ factor.T).T
+        whole = np.maximum(slopes.astype(factor.dtype) @ self.columns, 0)
+        whole[:, self.kept] = factor / self.scales
+        return np.asarray(whole)
+
+
+class Coreset:
+    """`sketch` is the sample, and `energy` its squared norm. X's own rank must be at least `rank`."""
+
+    def __init__(self, whole: Sketch, rank: int, rng: np.random.Generator) -> None:
+        size = _PER_COMPONENT * rank
+        scores, basis = whole.scores.T, whole.basis
+        left = whole.scores[:, :rank] / whole.values[:rank].astype(scores.dtype)
+        self._rows = _Side.drawn(scores, np.einsum("ij,ij->i", left, left), size, rng)
+        self._columns = _Side.drawn(basis, np.einsum("ij,ij->j", basis[:rank], basis[:rank]), size, rng)
+        a, b = self._rows.sample(scores), self._columns.sample(basis)
+        self.sketch = Sketch(a.T, b, whole.values, self._rows.sample(whole.energies[None] ** 0.5)[0] ** 2)
+        unsketched = whole.energies.sum() - whole.values @ whole.values
+        self.energy = float(np.sum((a @ a.T) * (b @ b.T), dtype=np.float64) + unsketched)
+
+    @staticmethod
+    def pays(shape: tuple[int, int], rank: int) -> bool:
+        return sum(min(side, _PER_COMPONENT * rank) for side in shape) < _MAX_SHARE * sum(shape)
+
+    def sample(self, factors: FactorPair) -> FactorPair:
+        return self._rows.sample(factors[0]), self._columns.sample(factors[1])
+
+    def extend(self, factors: FactorPair) -> FactorPair:
+        return self._rows.extend(factors[0]), self._columns.extend(factors[1])

@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from facetry.core.descent import MomentumSchedule, StoppingRule, extrapolated_steps
+from facetry.core.lengths import energies
 from facetry.core.parallel import parallel_map, slices
 from facetry.core.samples import BLOCK_VALUES, Samples
 from facetry.core.solution import OptionsT, Solution, Solver
-from facetry.core.span import energies
 from facetry.core.statistics import Moments
 from facetry.core.types import Array, Floats, Indices, Mask, Report, silent
 

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from facetry.core.lengths import energies
 from facetry.core.parallel import parallel_map
 from facetry.core.samples import Samples
 from facetry.core.sketch import eigen, exact_subspace, orthonormal, subset, subspace
 from facetry.core.solution import Solution, SolverOptions
-from facetry.core.span import energies, project, project_block
+from facetry.core.span import project, project_block
 from facetry.core.sparse_rows import Block
 from facetry.core.statistics import Moments, statistics
 from facetry.core.types import Floats, Report, silent

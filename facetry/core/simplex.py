@@ -8,10 +8,12 @@ import numpy as np
 from numba import float32, float64
 
 from facetry.core.kernels import const, kernel, subroutine
+from facetry.core.simplex_sweeps import SimplexSweeps
 from facetry.core.types import Floats
 
 _ROUNDING = 1e-13  # Relative to the Gram entries that they come from, smaller slopes and pivots are float64 rounding.
 _STEPS_PER_VERTEX = 8  # A vertex enters about once. The cap only ends a cycle that rounding might start.
+_MIN_SWEPT_ROWS = 200  # Sweeps guess most rows' support, which repays their set-up from about this many.
 _MAX_ENTERING = 8  # Candidates that may join a moving point at once. More cost a larger Gram matrix and save no steps.
 
 
@@ -21,7 +23,10 @@ def simplex_weights(gram: Floats, products: Floats, start: Floats | None = None)
     A row of `start` is either weights near the answer, which saves most of the work, or all zeros.
     """
     weights = np.zeros(products.shape) if start is None else np.array(start, np.float64, order="C")
-    _solve_rows(np.ascontiguousarray(gram, np.float64), np.ascontiguousarray(products, np.float64), weights)
+    gram, products = np.ascontiguousarray(gram, np.float64), np.ascontiguousarray(products, np.float64)
+    if len(weights) >= _MIN_SWEPT_ROWS + len(gram) and (sweeps := SimplexSweeps.of(gram)):
+        sweeps.improve(products, weights)
+    _solve_rows(gram, products, weights)
     return weights
 
 

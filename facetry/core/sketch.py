@@ -11,9 +11,10 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import DTypeLike
 
+from facetry.core.lengths import energies
 from facetry.core.parallel import parallel_map, shares
 from facetry.core.samples import Samples, total
-from facetry.core.sparse_rows import Block, squared_lengths
+from facetry.core.sparse_rows import Block
 from facetry.core.types import Floats
 
 _GRAM_RESOLUTION = 1e-9  # Below this ratio of its eigenvalues, a float64 Gram matrix gives no orthonormal rows.
@@ -67,18 +68,18 @@ def sketch(
 
 def _sketch_in(basis: Floats, samples: Samples) -> Sketch:
     """The best fit of X within the span of orthonormal rows, in their precision."""
-    scores, energies = np.empty((len(samples), len(basis)), basis.dtype), np.empty(len(samples))
+    scores, totals = np.empty((len(samples), len(basis)), basis.dtype), np.empty(len(samples))
 
     def project(rows: slice, block: Block) -> Floats:
         scores[rows] = block @ basis.T
-        energies[rows] = squared_lengths(block)
+        totals[rows] = energies(block)
         precise = scores[rows].astype(np.float64)
         return precise.T @ precise
 
     variances, axes = eigen(samples.sum_products(project, basis.dtype))
     axes = axes.astype(basis.dtype)
     parallel_map(lambda rows: np.matmul(scores[rows], axes.T, out=scores[rows]), samples.blocks(4096))
-    return Sketch(scores, axes @ basis, np.sqrt(variances), energies)
+    return Sketch(scores, axes @ basis, np.sqrt(variances), totals)
 
 
 def subset(samples: Samples, rows: int, rng: np.random.Generator) -> Samples:

@@ -5,18 +5,17 @@ an orthonormal basis Q of their span, where float32 is enough. With H = LQ, what
 ‖x − wH‖² = ‖x − xQᵀQ‖² + ‖xQᵀ − wL‖².
 """
 
-import numba
 import numpy as np
 
-from facetry.core.kernels import const, kernel
+from facetry.core.lengths import cancelled, energies
 from facetry.core.nnls import Nnls
-from facetry.core.parallel import batches, parallel_map, slices
-from facetry.core.samples import MIN_BLOCK_ROWS, Samples
+from facetry.core.parallel import batches, parallel_map
+from facetry.core.samples import Samples
 from facetry.core.sketch import orthonormal
 from facetry.core.sparse_rows import Block
 from facetry.core.types import Floats
 
-_CANCELLATION = 2e-3  # As a float32 difference, a squared residual below this share of ‖x‖² loses its fourth digit.
+_CANCELLATION = 2e-3  # Most pixels are fitted to within a hundredth of ‖x‖², and four digits of that will do.
 _FLOAT32_CONDITION = 1e3  # Up to this condition number of H, float32 moves a coefficient by under 1e-4 of the largest.
 _COINCIDENT = 3e-6  # Components that coincide to this share of their length share their weight.
 _MIN_BATCH = 128  # Enough rows to repay a thread and the solver's set-up.
@@ -74,25 +73,8 @@ def project(samples: Samples, basis: Floats) -> tuple[Floats, Floats]:
 def project_block(block: Block, basis: Floats) -> tuple[Floats, Floats]:
     """`project` for one block (m, d)."""
     scores = block @ basis.T
-    totals = block_energies(block)
+    totals = energies(block)
     squares = totals - energies(scores)
-    close = (squares < _CANCELLATION * totals).nonzero()[0]
-    for some in slices(len(close), len(scores) if isinstance(block, np.ndarray) else MIN_BLOCK_ROWS):
-        squares[close[some]] = energies(block[close[some]] - scores[close[some]] @ basis)
+    for rows in cancelled(squares, totals, basis.shape[1], _CANCELLATION):
+        squares[rows] = energies(block[rows] - scores[rows] @ basis)
     return scores, squares
-
-
-def block_energies(block: Block) -> Floats:
-    return energies(block) if isinstance(block, np.ndarray) else block.energies()
-
-
-@kernel(*((const(real[:, ::1]),) for real in (numba.float32, numba.float64)))
-def energies(rows: Floats) -> Floats:
-    """The squared lengths (m,) of `rows` (m, d), in float64, which holds them whatever their unit."""
-    totals = np.empty(len(rows))
-    for row in range(len(rows)):
-        total = 0.0
-        for column in range(rows.shape[1]):
-            total += np.float64(rows[row, column]) ** 2
-        totals[row] = total
-    return totals

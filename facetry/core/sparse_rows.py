@@ -110,5 +110,6 @@ class SparseBlock:
 Block = Floats | SparseBlock | ByteBlock
 
 
-def squared_lengths(block: Block) -> Floats:
-    return np.vecdot(block, block) if isinstance(block, np.ndarray) else block.energies()
+def transposed_product(block: Block, vectors: Floats) -> Floats:
+    """`vectors` (k, d) @ `block`ᵀ, C-ordered."""
+    return vectors @ block.T if isinstance(block, np.ndarray) else np.ascontiguousarray((block @ vectors.T).T)

@@ -16,10 +16,11 @@ import numpy as np
 import scipy.sparse
 
 from facetry.core.gaps import Fill, encode_gaps, fit_with_gaps
+from facetry.core.lengths import energies
 from facetry.core.pca import PcaDetails, pca
 from facetry.core.samples import Samples
 from facetry.core.solution import Solution, SolverOptions
-from facetry.core.span import energies, project
+from facetry.core.span import project
 from facetry.core.sparse_rows import SparseBlock
 from facetry.core.statistics import Moments, mean_imputed, statistics
 from facetry.core.types import Floats, Report, silent

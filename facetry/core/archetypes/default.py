@@ -31,6 +31,7 @@ def solve(data: PointCloud, rank: int, robust: bool, rng: np.random.Generator, r
     chosen: Indices = np.arange(n) if n <= most else np.sort(rng.choice(n, most, replace=False))
     sample = PointCloud.of(exact.rows.select(chosen), exact.weights[chosen] * n / len(chosen))
     cloud = embedded(sample, axes, rng)
+    is_whole = n <= most and axes == d
 
     stages = [search(cloud, rank, rng, within(report, 0.25, 0.5))]
     sizes = [size * max(rank, _LOW_RANK) for size in _WORKING_ROWS]
@@ -38,13 +39,13 @@ def solve(data: PointCloud, rank: int, robust: bool, rng: np.random.Generator, r
         hull = stages[-1].hull
         weighted = reweighted(cloud, hull) if robust else cloud
         share = within(within(report, 0.5, 0.7), part / parts, (part + 1) / parts)
-        stages.append(refine(weighted, hull, sizes, _REFINE, rng, share))
+        stages.append(refine(weighted, hull, sizes, _REFINE, rng, share, exact=is_whole))
     hull = stages[-1].hull.reindexed(sample, np.arange(len(chosen)))
 
     if len(chosen) < n:
         report(0.7, "finding extremes")
         sample, hull, chosen = _with_extremes(exact, sample, hull, chosen)
-    if most < n or axes < d:
+    if not is_whole:
         weighted = reweighted(sample, hull) if robust else sample
         stages.append(refine(weighted, hull, [len(sample)], _ON_ROWS, rng, within(report, 0.8, 1)))
         hull = stages[-1].hull

@@ -1,8 +1,11 @@
 """Alternate the steps for A and for B, with the archetypes extrapolated."""
 
+from functools import partial
+
 import numpy as np
 
 from facetry.core.archetypes.problem import Assignment, Hull, PointCloud, assign
+from facetry.core.archetypes.sweeps import SweepAssigner
 from facetry.core.descent import Iterate, MomentumSchedule, StoppingRule, extrapolated_steps
 from facetry.core.types import Floats
 
@@ -14,13 +17,21 @@ class HullDescent:
     """An `Alternation` from a `hull` and from `coefficients` (n, k), which change in place.
 
     It keeps only the steps that gain, so its `losses` fall. `assignment` is the last step's or, at first, the start's.
+    With `sweeps`, the steps for the coefficients are approximate.
     """
 
     def __init__(
-        self, cloud: PointCloud, hull: Hull, coefficients: Floats, assignment: Assignment | None = None
+        self,
+        cloud: PointCloud,
+        hull: Hull,
+        coefficients: Floats,
+        assignment: Assignment | None = None,
+        sweeps: SweepAssigner | None = None,
     ) -> None:
         self.cloud, self.hull, self.coefficients = cloud, hull, coefficients
-        self.assignment = assignment or assign(cloud, hull.archetypes, hull.off_subspace, coefficients)
+        self.sweeps = sweeps
+        self._assign = sweeps or partial(assign, cloud)
+        self.assignment = assignment or self._assign(hull.archetypes, hull.off_subspace, coefficients)
         self.losses = [self.assignment.loss]
         self._archetypes = Iterate(hull.archetypes)
         self.stalled = False
@@ -42,7 +53,7 @@ class HullDescent:
     def step(self, momentum: float) -> float:
         hull, start = self.hull, self._archetypes.extrapolated
         if len(self.losses) > 1:
-            self.assignment = assign(self.cloud, start, hull.off_subspace, self.coefficients)
+            self.assignment = self._assign(start, hull.off_subspace, self.coefficients)
         hessian, neg_gradient = self.assignment.hessian, self.assignment.neg_gradient
         moved = hull.moved(hessian, neg_gradient + hessian @ (start - hull.archetypes))
         # With the coefficients fixed the loss is quadratic, so the moved archetypes need no pass over the rows.

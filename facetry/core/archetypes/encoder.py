@@ -3,14 +3,13 @@
 import numpy as np
 
 from facetry.core.gaps import encode_gaps
+from facetry.core.lengths import cancelled, energies
 from facetry.core.nmf import NmfEncoder
 from facetry.core.parallel import parallel_map, slices
 from facetry.core.samples import Samples
 from facetry.core.simplex import simplex_weights
-from facetry.core.span import block_energies, energies
 from facetry.core.types import Floats
 
-_CANCELLATION = 1e-2  # A squared residual below this share of ‖x‖² has lost its digits, and is formed directly.
 _FLOAT64_WIDTH = 128  # Up to this width the solver costs more than the products, so they may as well be exact.
 _MAX_OFFSET = 1e12  # Archetypes are scaled high in float32's range, which leaves room for the others beside an outlier.
 _MAX_ENERGY = 1e36  # A block with a longer row would overflow, and is read again in float64.
@@ -38,7 +37,7 @@ class ArchetypeEncoder:
 
         def encode(part: slice) -> None:
             block = rows.operand(part, self.dtype)
-            squares = block_energies(block)
+            squares = energies(block)
             if np.fmax.reduce(squares) > _MAX_ENERGY:
                 block = rows.take(part, np.float64)
                 squares = energies(block)
@@ -48,7 +47,7 @@ class ArchetypeEncoder:
             errors = squares + np.vecdot(weights, weights @ self.gram - twice)
             if distances is not None:
                 distances[part] = self.unit * np.sqrt(np.maximum(squares[:, None] - twice + self.gram.diagonal(), 0))
-            if len(close := (errors < _CANCELLATION * squares).nonzero()[0]):
+            for close in cancelled(errors, squares, rows.shape[1]):
                 errors[close] = energies(block[close] - weights[close].astype(self.dtype) @ self.vertices)
             residuals[part] = np.sqrt(errors)
 

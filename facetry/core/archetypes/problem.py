@@ -11,14 +11,14 @@ import numpy as np
 from numba import float32, float64
 
 from facetry.core.kernels import const, kernel
+from facetry.core.lengths import cancelled, energies
 from facetry.core.parallel import parallel_map, shares, slices
 from facetry.core.samples import BLOCK_VALUES, MIN_BLOCK_ROWS, Samples
 from facetry.core.simplex import move_in_hull, simplex_weights
-from facetry.core.sparse_rows import Block, squared_lengths
+from facetry.core.sparse_rows import Block
 from facetry.core.types import Floats, Indices, Mask
 
 _THREADED_VALUES = 2**16  # With fewer values than this, waking another thread takes as long as the work.
-_CANCELLATION = 1e-2  # An error below this share of a row's squared length is not found as a difference.
 _COPIED_VALUES = 2**22  # Of the pool's points, at a time.
 _ROUNDING = 1e-10  # An error below this share of a row's squared length is float32 rounding, and counts as zero.
 
@@ -64,7 +64,7 @@ class Hull:
 
     @cached_property
     def used(self) -> Mask:
-        return np.asarray(self.mixtures.any(axis=0))
+        return np.asarray(self.mixtures.max(axis=0) > 0)
 
     @property
     def support(self) -> Indices:
@@ -81,7 +81,7 @@ class Hull:
     @cached_property
     def off_subspace(self) -> Floats:
         """Each archetype's squared distance from the subspace."""
-        return np.square(self.mixtures) @ self.discarded
+        return np.square(self.mixtures[:, self.used]) @ self.discarded[self.used]
 
     def reindexed(self, cloud: PointCloud, rows: Indices) -> Self:
         """The same mixtures in another cloud, in which this hull's cloud is the rising `rows`."""
@@ -126,6 +126,11 @@ class Assignment:
     neg_gradient: Floats
     loss: float
 
+    @classmethod
+    def of(cls, cloud: PointCloud, off_subspace: Floats, errors: Floats, hessian: Floats, neg_gradient: Floats) -> Self:
+        loss = cloud.weights @ (errors + cloud.discarded) + hessian.diagonal() @ off_subspace
+        return cls(errors, hessian, neg_gradient, float(loss))
+
 
 def assign(cloud: PointCloud, archetypes: Floats, off_subspace: Floats, coefficients: Floats) -> Assignment:
     """Make `coefficients` (n, k) the best for `archetypes` (k, d) with these `off_subspace` (k,), in place."""
@@ -148,14 +153,16 @@ def assign(cloud: PointCloud, archetypes: Floats, off_subspace: Floats, coeffici
 
     def assign_by_products(rows: slice, block: Block) -> tuple[Floats, Floats]:
         """Without forming R, but for the rows whose errors a difference would lose."""
-        products, totals, weights = block @ z.T, squared_lengths(block), cloud.weights[rows]
+        products, totals, weights = block @ z.T, energies(block), cloud.weights[rows]
         coefficients[rows] = found = simplex_weights(gram, products, coefficients[rows])
         errors[rows] = totals + np.vecdot(found, found @ inner - 2 * products)
-        is_close = errors[rows] < _CANCELLATION * totals
-        weighted = found.T * (weights * ~is_close)
+        close_rows = cancelled(errors[rows], totals, d)
+        weighted = found.T * weights
+        for close in close_rows:
+            weighted[:, close] = 0
         hessian = weighted @ found
         neg_gradient = weighted @ block - hessian @ z
-        for close in np.array_split(np.flatnonzero(is_close), 1 + is_close.sum() // block_rows):
+        for close in close_rows:
             exact = np.empty(len(close))
             _accumulate(block[close], weights[close], found[close], z, exact, hessian, neg_gradient)
             errors[rows][close] = exact
@@ -168,8 +175,7 @@ def assign(cloud: PointCloud, archetypes: Floats, off_subspace: Floats, coeffici
     # A short row still has the rounding of the archetypes that it mixes. The median ignores an outlier among them.
     errors[errors < _ROUNDING * np.sort(gram.diagonal())[(k - 1) // 2]] = 0
     hessian, neg_gradient = (np.sum(terms, axis=0) for terms in zip(*parts, strict=True))
-    loss = float(cloud.weights @ (errors + cloud.discarded) + hessian.diagonal() @ off_subspace)
-    return Assignment(errors, hessian, neg_gradient, loss)
+    return Assignment.of(cloud, off_subspace, errors, hessian, neg_gradient)
 
 
 _ROWS = const(float32[:, ::1])

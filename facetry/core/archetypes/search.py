@@ -7,6 +7,7 @@ import numpy as np
 
 from facetry.core.archetypes.descent import HullDescent
 from facetry.core.archetypes.problem import Hull, HullFit, PointCloud, assign
+from facetry.core.archetypes.sweeps import SweepAssigner
 from facetry.core.archetypes.working_set import furthest, importance_sample
 from facetry.core.descent import StoppingRule
 from facetry.core.parallel import parallel_map
@@ -56,7 +57,7 @@ def furthest_first(cloud: PointCloud, rank: int, rng: np.random.Generator) -> tu
 
 
 def first_descent(cloud: PointCloud, rank: int, rng: np.random.Generator, stop: StoppingRule = _ROUGH) -> HullDescent:
-    return HullDescent(cloud, *furthest_first(cloud, rank, rng)).run(stop)
+    return HullDescent(cloud, *furthest_first(cloud, rank, rng), sweeps=SweepAssigner(cloud)).run(stop)
 
 
 def search(cloud: PointCloud, rank: int, rng: np.random.Generator, report: Report) -> HullFit:
@@ -129,4 +130,5 @@ def _swap(cloud: PointCloud, best: HullDescent, swap: tuple[int, Indices]) -> Hu
     gains = cloud.weights @ (along.clip(0) ** 2 / np.maximum(lengths, along).clip(np.finfo(np.float32).tiny))
     mixtures = best.hull.mixtures.copy()
     mixtures[archetype] = np.eye(1, len(cloud), rows[gains.argmax()])
-    return HullDescent(cloud, replace(best.hull, mixtures=mixtures), best.coefficients.copy()).run(_CAREFUL, best.loss)
+    hull = replace(best.hull, mixtures=mixtures)
+    return HullDescent(cloud, hull, best.coefficients.copy(), sweeps=best.sweeps).run(_CAREFUL, best.loss)

@@ -7,10 +7,12 @@ import numpy as np
 
 from facetry.core.archetypes.descent import HullDescent
 from facetry.core.archetypes.problem import Hull, HullFit, PointCloud, assign
+from facetry.core.archetypes.sweeps import SweepAssigner
 from facetry.core.descent import StoppingRule
+from facetry.core.lengths import energies
 from facetry.core.parallel import parallel_map
 from facetry.core.samples import Samples
-from facetry.core.sparse_rows import Block, squared_lengths
+from facetry.core.sparse_rows import Block, transposed_product
 from facetry.core.types import Floats, Indices, Mask, Report
 
 _INSIDE = 1e-3  # Rows with less than this share of the mean error add next to nothing, and count as inside the hull.
@@ -51,12 +53,12 @@ def furthest(rows: Samples, directions: Floats, count: int) -> Indices:
     """The rows that are among the `count` furthest along any of the `directions`, or from the origin."""
     if len(rows) <= count:
         return np.arange(len(rows))
-    columns = directions.astype(np.float32).T
+    directions = directions.astype(np.float32)
     extents = np.empty((len(directions) + 1, len(rows)), np.float32)
 
     def measure(part: slice, block: Block) -> None:
-        extents[:-1, part] = (block @ columns).T
-        extents[-1, part] = squared_lengths(block)
+        extents[:-1, part] = transposed_product(block, directions)
+        extents[-1, part] = energies(block)
 
     rows.approximated().map_products(measure)
     if count == 1:
@@ -65,9 +67,19 @@ def furthest(rows: Samples, directions: Floats, count: int) -> Indices:
 
 
 def refine(
-    cloud: PointCloud, hull: Hull, sizes: Sequence[int], stop: StoppingRule, rng: np.random.Generator, report: Report
+    cloud: PointCloud,
+    hull: Hull,
+    sizes: Sequence[int],
+    stop: StoppingRule,
+    rng: np.random.Generator,
+    report: Report,
+    *,
+    exact: bool = True,
 ) -> HullFit:
-    """Descend in rounds, each on a new working set and pool. The sets take these `sizes`, and then keep the last."""
+    """Descend in rounds, each on a new working set and pool. The sets take these `sizes`, and then keep the last.
+
+    Steps that need not be `exact` are taken by sweeps, which hold a copy of the working set.
+    """
     k, d = len(hull.mixtures), cloud.rows.shape[1]
     candidates = int(np.clip(_CANDIDATE_VALUES // (k * d), _MIN_CANDIDATES, _MAX_CANDIDATES))
     coefficients = np.zeros((len(cloud), k), np.float32)
@@ -83,10 +95,11 @@ def refine(
         errors = np.maximum(_ERROR_DECAY * errors, found.errors)
         hull = hull.with_candidates(cloud, furthest(cloud.rows, found.neg_gradient, candidates))
         sample, kept = importance_sample(cloud, errors, size, rng, hull.support)
+        sweeps = None if exact else SweepAssigner(sample)
         if sample is cloud:
-            descent = HullDescent(cloud, hull, coefficients, found).run(stop)
+            descent = HullDescent(cloud, hull, coefficients, found, sweeps).run(stop)
         else:
-            descent = HullDescent(sample, hull, coefficients[kept]).run(stop)
+            descent = HullDescent(sample, hull, coefficients[kept], sweeps=sweeps).run(stop)
         hull = descent.hull
         gain = descent.losses[0] - descent.loss
         losses += [loss * found.loss / (descent.losses[0] or 1) for loss in descent.losses]

@@ -8,12 +8,13 @@ import numpy as np
 
 from facetry.core.gaps import Fill, encode_gaps, filled
 from facetry.core.kernels import const, kernel, subroutine
+from facetry.core.lengths import energies
 from facetry.core.nmf.penalties import Penalty
 from facetry.core.nmf.transport import TransportMetric
 from facetry.core.nnls import Nnls, nnls
 from facetry.core.parallel import parallel_map
 from facetry.core.samples import Samples
-from facetry.core.span import Span, energies
+from facetry.core.span import Span
 from facetry.core.types import Floats
 
 _NO_PENALTY = Penalty()

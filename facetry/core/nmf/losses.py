@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
+from facetry.core.lengths import energies
 from facetry.core.nmf.descent import FactorPair, NmfLoss
 from facetry.core.nmf.entrywise import KullbackLeiblerLoss, MaskedLoss
 from facetry.core.nmf.quadratic import QuadraticLoss
@@ -10,7 +11,6 @@ from facetry.core.nmf.sparse_divergence import SparseDivergenceLoss
 from facetry.core.nmf.transport import TransportMetric
 from facetry.core.nmf.updates import UpdateRules
 from facetry.core.samples import Samples
-from facetry.core.sparse_rows import squared_lengths
 from facetry.core.types import Floats
 
 
@@ -31,5 +31,5 @@ def row_energies(samples: Samples, metric: TransportMetric | None, dtype: DTypeL
     if metric:
         rows = samples.map(lambda _, x: np.vecdot(x, metric(x)), dtype)
     else:
-        rows = samples.map_products(lambda _, x: squared_lengths(x), dtype)
+        rows = samples.map_products(lambda _, x: energies(x), dtype)
     return np.concatenate(rows, dtype=np.float64)

@@ -10,7 +10,9 @@ from facetry.core.hals import sweep_tile, sweep_weights
 from facetry.core.kernels import const, kernel
 from facetry.core.nmf.updates import UpdateRule
 from facetry.core.samples import Samples
-from facetry.core.simd import add_product, aligned_zeros, in_fours, lanes_of
+from facetry.core.simd import add_product, aligned_zeros
+from facetry.core.sparse_rows import transposed_product
+from facetry.core.tiles import TileMoments, add_moments, tiled, untiled
 from facetry.core.types import Floats
 
 
@@ -55,8 +57,8 @@ class RuleShard(Iterate):
         """`projection @ C`: (k, m)."""
         if not isinstance(self._columns, Samples):
             return projection if self._columns is None else projection @ self._columns
-        blocks = self._columns.map_products(lambda _, block: (block @ projection.T).T, projection.dtype)
-        return np.ascontiguousarray(np.concatenate(blocks, axis=1))
+        blocks = self._columns.map_products(lambda _, block: transposed_product(block, projection), projection.dtype)
+        return np.concatenate(blocks, axis=1)
 
     def _project(self, factor: Floats) -> Floats:
         """`factor @ Cᵀ`: (k, r)."""
@@ -72,43 +74,30 @@ class TiledShard:
     def __init__(self, factor: Floats, columns: Floats, sweeps: int) -> None:
         self._rank, self._width = factor.shape
         self._directions = len(columns)
-        self._value, self._extrapolated, self._columns = _tiled(factor), _tiled(factor), _tiled(columns)
+        self._value, self._extrapolated, self._columns = tiled(factor), tiled(factor), tiled(columns)
         self._sweeps = sweeps
 
     @property
     def value(self) -> Floats:
-        return np.hstack(self._value)[: self._rank, : self._width]
+        return untiled(self._value, self._rank, self._width)
 
     @property
     def extrapolated(self) -> Floats:
-        return np.hstack(self._extrapolated)[: self._rank, : self._width]
+        return untiled(self._extrapolated, self._rank, self._width)
 
     def update(self, other: Summary | None, momentum: float) -> Summary:
         k, r, dtype = self._rank, self._directions, self._value.dtype
-        _, rows, lanes = self._value.shape
         gram, projection = other or (np.eye(k), np.zeros((k, r)))
-        panels = aligned_zeros((-(-k // lanes), lanes, lanes), dtype)
-        sums = aligned_zeros((rows + in_fours(r), len(panels) * lanes), dtype)
+        moments = TileMoments(k, r, dtype)
         _step_tiles(
             *(np.ascontiguousarray(each, np.float64) for each in (gram, projection)),
             *(self._columns, self._value, self._extrapolated, self._sweeps if other else 0, momentum),
-            *(aligned_zeros((rows, lanes), dtype), panels, sums),
+            *(aligned_zeros(self._value.shape[1:], dtype), moments.panels, moments.sums),
         )
-        return Summary(sums[:k, :k], sums[rows : rows + r, :k].T)
+        return Summary(moments.gram, moments.projection)
 
     def restart(self) -> None:
         self._extrapolated[:] = self._value
-
-
-def _tiled(matrix: Floats) -> Floats:
-    """(tiles, rows, lanes), padded with zeros."""
-    rows, width = matrix.shape
-    lanes = lanes_of(matrix.dtype)
-    whole, rest = divmod(width, lanes)
-    tiles = aligned_zeros((whole + bool(rest), in_fours(rows), lanes), matrix.dtype)
-    tiles[:whole, :rows] = matrix[:, : width - rest].reshape(rows, whole, lanes).swapaxes(0, 1)
-    tiles[whole:, :rows, :rest] = matrix[:, width - rest :]
-    return tiles
 
 
 @kernel(
@@ -133,14 +122,13 @@ def _step_tiles(
     panels: Floats,
     sums: Floats,
 ) -> None:
-    """Step the `_tiled` F against the other factor's `gram` (k, k) and `projection` (k, r).
+    """Step the `tiled` F against the other factor's `gram` (k, k) and `projection` (k, r).
 
-    `sums` (≥ k + r, ≥ k) gains FFᵀ above CFᵀ. `targets` is a tile to work in, and `panels` hold a tile's transpose.
+    `targets` is a tile to work in. `panels` and `sums` are those of `TileMoments`.
     """
     rank, directions = projection.shape
-    rows, lanes = targets.shape
     inverses, coupling, recent = sweep_weights(gram, targets)
-    scaled = np.zeros((rows, directions), targets.dtype)
+    scaled = np.zeros((len(targets), directions), targets.dtype)
     for j in range(rank):
         for i in range(directions):
             scaled[j, i] = projection[j, i] * inverses[j]
@@ -154,10 +142,4 @@ def _step_tiles(
             for i in range(len(new)):
                 ahead = new[i] + momentum * (new[i] - old[i])
                 old[i], new[i] = new[i], max(ahead, np.float32(0))
-        for panel in range(len(panels)):
-            part, transposed = tile[panel * lanes : (panel + 1) * lanes], panels[panel]
-            for j in range(len(part)):
-                for lane in range(lanes):
-                    transposed[lane, j] = part[j, lane]
-            add_product(tile, 0, transposed, sums, panel * lanes)
-            add_product(columns[number], 0, transposed, sums[rows:], panel * lanes)
+        add_moments(tile, columns[number], tile, panels, sums)

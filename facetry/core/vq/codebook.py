@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from facetry.core.parallel import parallel_map, slices
-from facetry.core.samples import MIN_BLOCK_ROWS, Samples
-from facetry.core.span import block_energies, energies
+from facetry.core.lengths import cancelled, energies
+from facetry.core.parallel import parallel_map
+from facetry.core.samples import Samples
 from facetry.core.sparse_rows import Block
 from facetry.core.types import Array, Floats, Indices
 
-_CANCELLATION = 1e-2  # A squared distance below this share of ‖x‖² has lost its digits, and is formed directly.
 _BLOCK_DISTANCES = 2**17  # The distances that one thread holds at once, which stay in its cache.
 
 
@@ -36,11 +35,10 @@ class Codebook:
         def assign_by_products(rows: slice, block: Block) -> None:
             halves = self._half_squares - block @ centers.T
             labels[rows] = nearest = halves.argmin(axis=1)
-            totals = block_energies(block)
+            totals = energies(block)
             residuals[rows] = squares = totals + 2 * halves.min(axis=1)
-            close = (squares < _CANCELLATION * totals).nonzero()[0]
-            for some in slices(len(close), MIN_BLOCK_ROWS):
-                residuals[rows][close[some]] = energies(block[close[some]] - centers[nearest[close[some]]])
+            for close in cancelled(squares, totals, centers.shape[1]):
+                residuals[rows][close] = energies(block[close] - centers[nearest[close]])
 
         if samples.multiplies_floats(centers.dtype):
             parallel_map(assign, distance_blocks(samples, len(centers)))

@@ -12,10 +12,11 @@ import numpy as np
 
 from facetry.core.descent import StoppingRule
 from facetry.core.kernels import const, kernel
+from facetry.core.lengths import energies
 from facetry.core.neighbours import Index
 from facetry.core.parallel import parallel_map, shares
 from facetry.core.samples import Samples, total
-from facetry.core.sparse_rows import squared_lengths
+from facetry.core.sparse_rows import transposed_product
 from facetry.core.types import Floats, Indices, Mask, Report, silent
 from facetry.core.vq.codebook import distance_blocks
 
@@ -110,11 +111,9 @@ class HartiganClusters:
 
         def propose(rows: slice) -> float:
             block = samples.operand(rows, centers.dtype)
-            products = (
-                centers @ block.T if isinstance(block, np.ndarray) else np.ascontiguousarray((block @ centers.T).T)
-            )
-            energies = squared_lengths(block).astype(centers.dtype, copy=False)
-            return _choose(products, energies, squares, weights, self.counts, self.labels[rows], targets[rows])
+            products = transposed_product(block, centers)
+            lengths = energies(block).astype(centers.dtype)
+            return _choose(products, lengths, squares, weights, self.counts, self.labels[rows], targets[rows])
 
         return targets, max(sum(parallel_map(propose, distance_blocks(samples, len(centers)))), 0.0)
 

@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 
 from facetry.core.drift import Registration
+from facetry.core.lengths import energies
 from facetry.core.samples import Part, Samples
-from facetry.core.span import energies
 from facetry.core.sparse_rows import SparseBlock
 from facetry.core.statistics import Moments
 from facetry.core.stored import Stored

@@ -51,9 +51,22 @@ class ByteBlock:
 
     def energies(self) -> Floats:
         """The rows' squared lengths (m,), in float64."""
-        totals = np.empty(len(self.rows))
-        _energies(self.stored, self.rows, self._whole, self._fraction, totals)
+        return self.distances(np.zeros((1, len(self.center)), np.float32), np.zeros(len(self.rows), np.int64))
+
+    def distances(self, points: Floats, labels: Indices) -> Floats:
+        """Each row's squared distance (m,) from the one of the `points` (k, d) that its label (m,) names."""
+        totals, offsets = (
+            np.empty(len(self.rows)),
+            np.asarray(points / self.scale + self._fraction, np.float32, order="C"),
+        )
+        _distances(self.stored, self.rows, self._whole, offsets, labels, totals)
         return totals * self.scale**2
+
+    def sums_by(self, labels: Indices, k: int) -> Floats:
+        """The float64 sums (k, d) of the rows that have each label."""
+        sums = np.zeros((k, len(self.center)), np.int32)
+        _sum_by(self.stored, self.rows, labels, sums)
+        return (sums - np.outer(np.bincount(labels, minlength=k), self.center)) * self.scale
 
     def _dots_with_rows(self, pairs: Array) -> Floats:
         depth = pairs.shape[1]
@@ -99,18 +112,27 @@ def _rounded_product(vectors: Floats, terms: int, multiply: Callable[[Array], Fl
 
 
 _BLOCK = const(numba.uint8[:, ::1]), const(numba.int64[::1]), const(numba.int16[::1])
+_LABELS = const(numba.int64[::1])
 _SINGLE = numba.float32[:, ::1]
 _PAIRS = numba.int32[:, ::1]
 _PANELS = numba.int32[:, :, ::1]
 
 
-@kernel((*_BLOCK, const(numba.float32[::1]), numba.float64[::1]))
-def _energies(stored: Array, rows: Indices, whole: Array, fraction: Floats, totals: Floats) -> None:
+@kernel((*_BLOCK[:2], _LABELS, _PAIRS))
+def _sum_by(stored: Array, rows: Indices, labels: Indices, sums: Array) -> None:
     for place in range(len(rows)):
-        row = stored[rows[place]]
+        row, total = stored[rows[place]], sums[labels[place]]
+        for column in range(len(row)):
+            total[column] += row[column]
+
+
+@kernel((*_BLOCK, _SINGLE, _LABELS, numba.float64[::1]))
+def _distances(stored: Array, rows: Indices, whole: Array, offsets: Floats, labels: Indices, totals: Floats) -> None:
+    for place in range(len(rows)):
+        row, offset = stored[rows[place]], offsets[labels[place]]
         total = np.float32(0)
         for column in range(len(row)):
-            value = np.float32(np.int16(row[column] - whole[column])) - fraction[column]
+            value = np.float32(np.int16(row[column] - whole[column])) - offset[column]
             total += value * value
         totals[place] = total
 

@@ -47,37 +47,53 @@ def mismatches(thumbnails: Array, pairs: Indices) -> Floats:
     return result
 
 
-def cell_means(images: Array, zoom: float, cells: int) -> Floats:
-    """The central `zoom` of each side of `images` (n, height, width, channels), in grey, on `cells` × `cells`."""
-    _, height, width, channels = images.shape
-    down, across = _shrinking(height, zoom, cells), _shrinking(width, zoom, cells)
-    grey = LUMA if channels == 3 else np.full(channels, 1 / channels, np.float32)
-    across = (across.T[:, None] * grey[:, None]).reshape(-1, cells)
-    rows = np.ascontiguousarray(images, np.uint8 if images.dtype == np.uint8 else np.float32)
-    means = np.empty((len(images), cells, cells), np.float32)
-    for part in slices(len(images), _BLOCK):
-        bands = np.zeros((part.stop - part.start, cells, width * channels), np.float32)
-        _add_rows(rows[part].reshape(len(bands), height, -1), down, bands)
-        np.matmul(bands.reshape(-1, width * channels), across, out=means[part].reshape(-1, cells))
+def cell_means(images: Array, zoom: float, cells: int, chosen: Indices | None = None) -> Floats:
+    """The central `zoom` of each side of `images` (n, height, width, channels), in grey, on `cells` × `cells`.
+
+    With `chosen`, it is of those images alone.
+    """
+    count, height, width, channels = images.shape
+    chosen = np.arange(count) if chosen is None else chosen
+    down, across = _shrinking(height, zoom, cells), _shrinking(width, zoom, cells).T
+    flat = np.ascontiguousarray(images, np.uint8 if images.dtype == np.uint8 else np.float32).reshape(
+        count, height * width * channels
+    )
+    means = np.empty((len(chosen), cells, cells), np.float32)
+    for part in slices(len(chosen), _BLOCK):
+        bands = np.zeros((part.stop - part.start, cells, width), np.float32)
+        _add_rows(flat, chosen[part], down, bands)
+        np.matmul(bands.reshape(-1, width), across, out=means[part].reshape(-1, cells))
     return means
 
 
 @kernel(
     *(
-        (const(pixel[:, :, ::1]), const(numba.float32[:, ::1]), numba.float32[:, :, ::1])
+        (const(pixel[:, ::1]), const(numba.int64[::1]), const(numba.float32[:, ::1]), numba.float32[:, :, ::1])
         for pixel in (numba.uint8, numba.float32)
     )
 )
-def _add_rows(images: Array, weights: Floats, bands: Floats) -> None:
-    """`bands` (n, cells, w) += `weights` (cells, h) @ `images` (n, h, w). Most of the weights are zero."""
-    for cell in range(len(weights)):
-        for row in range(weights.shape[1]):
-            weight = weights[cell, row]
-            if weight != 0:
-                for image in range(len(images)):
-                    source, target = images[image, row], bands[image, cell]
-                    for column in range(len(source)):
-                        target[column] += weight * np.float32(source[column])
+def _add_rows(images: Array, chosen: Indices, weights: Floats, bands: Floats) -> None:
+    """`bands` (m, cells, w) += `weights` (cells, h) @ each `chosen` (m,) of the flat `images` in grey (h, w)."""
+    width = bands.shape[2]
+    grey = np.empty(weights.shape[1] * width, np.float32)
+    channels = images.shape[1] // len(grey)
+    cells, rows = np.nonzero(weights)
+    for place in range(len(chosen)):
+        image = images[chosen[place]]
+        if channels == 3:
+            for i in range(len(grey)):
+                grey[i] = LUMA[0] * image[3 * i] + LUMA[1] * image[3 * i + 1] + LUMA[2] * image[3 * i + 2]
+        elif channels == 1:
+            for i in range(len(grey)):
+                grey[i] = image[i]
+        else:
+            for i in range(len(grey)):
+                grey[i] = image[channels * i : channels * (i + 1)].mean()
+        for entry in range(len(cells)):
+            weight = weights[cells[entry], rows[entry]]
+            source, target = grey[rows[entry] * width :], bands[place, cells[entry]]
+            for column in range(width):
+                target[column] += weight * source[column]
 
 
 @lru_cache(16)

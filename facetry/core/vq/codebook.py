@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from facetry.core.byte_rows import ByteBlock
 from facetry.core.lengths import cancelled, energies
 from facetry.core.parallel import parallel_map
 from facetry.core.samples import Samples
@@ -35,6 +36,9 @@ class Codebook:
         def assign_by_products(rows: slice, block: Block) -> None:
             halves = self._half_squares - block @ centers.T
             labels[rows] = nearest = halves.argmin(axis=1)
+            if isinstance(block, ByteBlock):
+                residuals[rows] = block.distances(centers, nearest)
+                return
             totals = energies(block)
             residuals[rows] = squares = totals + 2 * halves.min(axis=1)
             for close in cancelled(squares, totals, centers.shape[1]):
@@ -43,7 +47,7 @@ class Codebook:
         if samples.multiplies_floats(centers.dtype):
             parallel_map(assign, distance_blocks(samples, len(centers)))
         else:
-            samples.map_products(assign_by_products, centers.dtype)
+            samples.approximated().map_products(assign_by_products, centers.dtype)
         return labels, np.sqrt(residuals) * self._unit
 
 

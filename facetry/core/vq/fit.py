@@ -14,11 +14,12 @@ from facetry.core.types import Floats, Indices, Report, silent, within
 from facetry.core.vq.codebook import Codebook, one_hot
 from facetry.core.vq.hartigan import MAX_ROUNDS, HartiganClusters, means
 
-_SKETCH_WIDTH = 64  # Rows more than twice as wide are first clustered in this many principal directions.
+_WIDE = 128  # Wider rows are first clustered in a few principal directions:
+_SKETCH_WIDTH = 32  # this many, or twice as many for more than two clusters a direction.
 _BASIS_ROWS = 1024  # Enough rows to learn those from.
 _SAMPLE_ROWS = 10_000  # The first clustering sees this many rows,
 _SAMPLE_ROWS_PER_CLUSTER = 100  # or this many for each cluster. More would barely move the centres.
-_SEEDING_READS = 2**20  # Seeding reads its rows once for each centre, so it takes at most this many over k.
+_SEEDING_READS = 2**18  # Seeding reads its rows once for each centre, so it takes at most this many over k.
 _FREE_WORK = 2**20  # Multiply-adds that cost no more than a job's fixed overhead.
 _MAX_STARTS = 4  # A problem within that work gets up to this many starts.
 _SKETCH_GAIN = 1e-4  # A round in the sketch must gain this share of the loss to be followed by another.
@@ -96,10 +97,10 @@ def _lloyd(
 
 def _first_clusters(samples: Samples, k: int, rng: np.random.Generator, report: Report) -> HartiganClusters:
     """The best of a few k-means++ starts, improved in a sketch if the rows are wide."""
-    if samples.shape[1] <= 2 * _SKETCH_WIDTH:
+    if samples.shape[1] <= _WIDE:
         return _best_start(Samples.of(samples.take(dtype=samples.dtype)), k, rng, report)
-    compressed = count_sketch(samples, min(k, _SKETCH_WIDTH), rng)
-    found = sketch(compressed, _SKETCH_WIDTH, basis_rows=_BASIS_ROWS, seed=int(rng.integers(2**32)))
+    width = _SKETCH_WIDTH if k <= 2 * _SKETCH_WIDTH else 2 * _SKETCH_WIDTH
+    found = sketch(count_sketch(samples, min(k, width), rng), width, basis_rows=_BASIS_ROWS, seed=int(rng.integers(2**32)))
     narrow = _best_start(Samples.of(found.scores), k, rng, report)
     clusters = HartiganClusters(samples, narrow.labels, k)
     discarded = found.energies.sum() - found.values @ found.values

@@ -5,11 +5,12 @@ b/(b+1) ‖x − c_b‖² − a/(a−1) ‖x − c_a‖². It stops only where L
 Moves are proposed for all rows at once, by a matrix product, and then made one by one.
 """
 
-from typing import Self
+from typing import Self, cast
 
 import numba
 import numpy as np
 
+from facetry.core.byte_rows import ByteBlock
 from facetry.core.descent import StoppingRule
 from facetry.core.kernels import const, kernel
 from facetry.core.lengths import energies
@@ -124,10 +125,14 @@ def means(samples: Samples, labels: Indices, k: int) -> tuple[Floats, Indices]:
     def subtotal(share: slice) -> Floats:
         sums = np.zeros((k, samples.shape[1]))
         for rows in blocks[share]:
-            _accumulate(samples.view(rows, samples.dtype), labels[rows], sums)
+            block = (samples.operand if samples.holds_bytes else samples.view)(rows, samples.dtype)
+            if isinstance(block, ByteBlock):
+                sums += block.sums_by(labels[rows], k)
+            else:
+                _accumulate(cast(Floats, block), labels[rows], sums)
         return sums
 
-    blocks = samples.blocks()
+    blocks = samples.product_blocks() if samples.holds_bytes else samples.blocks()
     counts = np.bincount(labels, minlength=k)
     return total(subtotal, shares(len(blocks))) / np.maximum(counts, 1)[:, None], counts
 

@@ -73,7 +73,7 @@ def thumbnails_of(photos: Samples, shape: tuple[int, ...], side: int | None = No
     def shrink(rows: slice) -> Array:
         if photos.holds_bytes:
             stored, places = photos.stored_bytes(rows)
-            return (cell_means(stored[places].reshape(-1, *shape), 1, side) + 0.5).astype(np.uint8)
+            return (cell_means(stored.reshape(-1, *shape), 1, side, places) + 0.5).astype(np.uint8)
         small = cell_means(np.nan_to_num(photos.take(rows), copy=False).reshape(-1, *shape), 1, side)
         small -= small.min(axis=(1, 2), keepdims=True)
         small /= small.max(axis=(1, 2), keepdims=True).clip(1e-30)

@@ -51,29 +51,41 @@ def pca(
     n, d = samples.shape
     unit = moments.deviation or 1.0
     scaled = samples.standardized(moments.mean, 1 / unit)
-    if options.paper or min(n, d) <= gram_side(rank):
-        basis = exact_subspace(scaled, rank, np.float64 if options.paper else samples.dtype).astype(samples.dtype)
-        scores, squares = project(scaled, basis)
-        steps, converged = 1, True
-    else:
+    steps, converged = 1, True
+    if not options.paper and min(n, d) > gram_side(rank):
         basis, scores, squares, steps, converged = _subspace_iteration(scaled, rank, options, report)
+        variances, components, scores = _principal_axes(basis, scores, squares, rank)
+    else:
+        variances, basis = exact_subspace(scaled, rank, np.float64 if options.paper else samples.dtype)
+        components = (basis * _signs(basis)).astype(samples.dtype, order="C")
+        scores, squares = project(scaled, components)
+        if n < d:
+            variances, components, scores = _principal_axes(components, scores, squares, rank)
+    scores *= unit
+    details = PcaDetails(moments.mean, variances / (n * d), steps)
+    return Solution(components, scores, np.sqrt(squares) * unit, [], converged, details)
 
+
+def _principal_axes(basis: Floats, scores: Floats, squares: Floats, rank: int) -> tuple[Floats, Floats, Floats]:
+    """The variances (k,), axes (k, d) and scores (n, k) within a `basis` (r, d). `squares` (n,) gain what is left."""
     variances, axes = eigen(Samples.of(scores).sum(lambda _, block: block.T @ block, np.float64))
     axes = axes.astype(scores.dtype)
     components = axes[:rank] @ basis
-    # Either sign is as good, so let each component's largest entry be positive.
-    signs = np.sign(components[np.arange(rank), np.abs(components).argmax(axis=1)])[:, None]
-    rotation = (axes[:rank] * signs * unit).T.astype(scores.dtype)
-    coefficients = scores if len(basis) == rank else np.empty((n, rank), scores.dtype)
+    signs = _signs(components)
+    rotation = (axes[:rank] * signs).T
+    rotated = np.empty((len(scores), rank), scores.dtype)
 
     def rotate(rows: slice) -> None:
         squares[rows] += energies(scores[rows] @ axes[rank:].T)
-        coefficients[rows] = scores[rows] @ rotation
+        rotated[rows] = scores[rows] @ rotation
 
     parallel_map(rotate, Samples.of(scores).blocks())
-    residuals = np.sqrt(squares) * unit
-    details = PcaDetails(moments.mean, variances[:rank] / (n * d), steps)
-    return Solution(components * signs, coefficients, residuals, [], converged, details)
+    return variances[:rank], components * signs, rotated
+
+
+def _signs(components: Floats) -> Floats:
+    """Either sign is as good, so these (k, 1) make each component's largest entry positive."""
+    return np.asarray(np.sign(np.take_along_axis(components, np.abs(components).argmax(axis=1)[:, None], axis=1)))
 
 
 def gram_side(rank: int) -> int:

@@ -117,7 +117,7 @@ def subspace(
     side = min(n, d)
     # A Gram matrix is exact, so it is taken wherever it and its eigenvectors cost no more than the random passes.
     if side <= max(rank, _SMALL_GRAM) or side * (1 + _EIGEN_COST * side / max(n, d)) <= 2 * (1 + power_steps) * rank:
-        return exact_subspace(samples, rank, np.float64).astype(dtype)
+        return exact_subspace(samples, rank, np.float64)[1].astype(dtype)
     samples = samples.approximated()
     narrow = count_sketch(samples, rank, rng, dtype) if power_steps and n < d else samples
     if narrow is samples:
@@ -138,15 +138,19 @@ def _power_step(samples: Samples, basis: Floats) -> Floats:
     return orthonormal(image).astype(basis.dtype)
 
 
-def exact_subspace(samples: Samples, rank: int, dtype: DTypeLike) -> Floats:
-    """X's leading right singular vectors, from the Gram matrix of its shorter side. That is float64 if it must be."""
+def exact_subspace(samples: Samples, rank: int, dtype: DTypeLike) -> tuple[Floats, Floats]:
+    """X's leading squared singular values and right singular vectors, from the Gram matrix of its shorter side.
+
+    That is float64 if it must be. Of a wide X, the vectors come in any rotation within their span.
+    """
     n, d = samples.shape
     gram = samples.sum(lambda _, block: block.T @ block, dtype) if d <= n else row_gram(samples, dtype)
     variances, axes = largest_eigenpairs(gram.astype(dtype), rank)
     if dtype != np.float64 and variances[0] < _FLOAT32_RESOLUTION * variances[-1]:
         return exact_subspace(samples, rank, np.float64)
     axes = np.ascontiguousarray(axes[:, ::-1])
-    return axes.T if d <= n else orthonormal(_left_product(axes, samples))
+    basis = axes.T if d <= n else orthonormal(_left_product(axes, samples))
+    return np.maximum(variances[::-1], 0).astype(np.float64), basis
 
 
 def largest_eigenpairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:

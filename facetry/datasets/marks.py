@@ -33,6 +33,13 @@ class MarkCodes:
         """An object array of strings and None."""
         return np.asarray(self._words[self.marks[indices, MARKS.index(mark)]])
 
+    def numbered(self, mark: str, indices: Indices) -> tuple[list[str], Indices]:
+        """The words that these items have, sorted, and the place of each item's among them, or -1 for None."""
+        codes = self.marks[indices, MARKS.index(mark)]
+        words = sorted({word for code in np.bincount(codes).nonzero()[0] if (word := self.words[code]) is not None})
+        places: dict[str | None, int] = {word: place for place, word in enumerate(words)}
+        return words, np.array([places.get(word, -1) for word in self.words], np.int32)[codes]
+
     def of_item(self, index: int) -> list[Any]:
         """Its label, split and group."""
         return [self.words[code] for code in self.marks[index].tolist()]

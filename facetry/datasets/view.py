@@ -124,6 +124,10 @@ class Collection:
         """An object array of strings and None, like `splits` and `groups`."""
         return self._joined.codes.of_items("label", self.indices)
 
+    def numbered_labels(self) -> tuple[list[str], Indices]:
+        """The labels that occur, sorted, and the place of each item's among them, or -1."""
+        return self._joined.codes.numbered("label", self.indices)
+
     @cached_property
     def splits(self) -> Array:
         return self._joined.codes.of_items("split", self.indices)

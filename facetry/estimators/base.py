@@ -19,7 +19,7 @@ from facetry.core.parallel import single_threaded_blas
 from facetry.core.restarts import best_of
 from facetry.core.samples import Samples
 from facetry.core.solution import Solution, Solver, SolverOptions
-from facetry.core.statistics import LARGEST_VALUE
+from facetry.core.statistics import HUGE, LARGEST_VALUE, NEGATIVE, Moments, statistics
 from facetry.core.trials import DependsOn, trial_rows, try_ranks
 from facetry.core.types import Array, Floats, silent
 
@@ -82,11 +82,11 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             check_number("tol", self.tol, Real, 0)
         if self.max_iter is not None:
             check_number("max_iter", self.max_iter, Integral, 1)
-        samples = self._samples(X, reset=True)
+        samples, moments = self._checked(X, reset=True)
         stopping = {"tolerance": self.tol, "max_iterations": self.max_iter}
         options = self._options({"seed": int(seed), "paper": self.method == "paper", **stopping}, samples.shape)
         rank = self._rank(samples, options)
-        solution, agreement = best_of(self.n_init, type(self)._solver, samples, rank, options, silent, None)
+        solution, agreement = best_of(self.n_init, type(self)._solver, samples, rank, options, silent, moments)
         if not solution.converged:
             warnings.warn(f"{type(self).__name__} reached its limit of iterations.", ConvergenceWarning, stacklevel=2)
         self.components_ = solution.components
@@ -120,26 +120,24 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     @single_threaded_blas
     def _encoded(self, X: ArrayLike) -> tuple[Floats, Floats]:
         check_is_fitted(self)
-        samples = self._samples(X, reset=False)
+        samples, _ = self._checked(X, reset=False)
         coefficients, residuals = self._encode(samples, self.components_.astype(samples.dtype))
         return coefficients.astype(samples.dtype, copy=False), residuals
 
-    def _samples(self, X: ArrayLike, reset: bool) -> Samples:
-        accepts = get_tags(self).input_tags
-        finite = "allow-nan" if accepts.allow_nan else True
+    def _checked(self, X: ArrayLike, reset: bool) -> tuple[Samples, Moments]:
+        finite = not get_tags(self).input_tags.allow_nan  # Where NaN is allowed, `statistics` finds the infinities.
         dtypes = [np.float64, np.float32]
         matrix = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=dtypes, ensure_all_finite=finite)
         if issparse(matrix) and not matrix.has_canonical_format:
             matrix = matrix.tocoo().tocsr()
-        values = matrix.data if issparse(matrix) else matrix
-        # These two reductions skip NaN.
-        lowest, highest = np.fmin.reduce(values, None, initial=0), np.fmax.reduce(values, None, initial=0)
-        if max(-lowest, highest) > LARGEST_VALUE:
-            raise ValueError(f"X has values beyond ±{LARGEST_VALUE:g}. Give it in larger units.")
         samples = Samples.of(matrix)
-        if lowest < 0:
+        found = statistics(samples)
+        flaws = np.bitwise_or.reduce(found.flaws)
+        if flaws & HUGE:
+            raise ValueError(f"X has infinity, or values beyond ±{LARGEST_VALUE:g}. Give such values in larger units.")
+        if flaws & NEGATIVE:
             self._check_signs(samples, reset)
-        return samples
+        return samples, found.moments
 
     def _rank(self, samples: Samples, options: SolverOptions) -> int:
         n, d = samples.shape

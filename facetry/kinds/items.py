@@ -37,12 +37,9 @@ class ItemIndex:
     @classmethod
     def of(cls, rows: Rows, fingerprints: Indices) -> Self:
         data = rows.collection
-        marks = data.labels.tolist()
-        labels = sorted(set(marks) - {None})
-        codes = {label: code for code, label in enumerate(labels)} | {None: -1}
-        coded = np.fromiter(map(codes.__getitem__, marks), int, len(marks)) if labels else np.full(len(marks), -1)
+        labels, coded = data.numbered_labels()
         columns = (data.indices[rows.owners], rows.owners, rows.frames, coded[rows.owners])
-        indices, owners, frames, label_codes = (column.astype(np.int32) for column in columns)
+        indices, owners, frames, label_codes = (column.astype(np.int32, copy=False) for column in columns)
         return cls(indices, owners, frames, label_codes, fingerprints, data.names.packed, labels)
 
     def check(self) -> None:

@@ -100,7 +100,9 @@ def _first_clusters(samples: Samples, k: int, rng: np.random.Generator, report: 
     if samples.shape[1] <= _WIDE:
         return _best_start(Samples.of(samples.take(dtype=samples.dtype)), k, rng, report)
     width = _SKETCH_WIDTH if k <= 2 * _SKETCH_WIDTH else 2 * _SKETCH_WIDTH
-    found = sketch(count_sketch(samples, min(k, width), rng), width, basis_rows=_BASIS_ROWS, seed=int(rng.integers(2**32)))
+    found = sketch(
+        count_sketch(samples, min(k, width), rng), width, basis_rows=_BASIS_ROWS, seed=int(rng.integers(2**32))
+    )
     narrow = _best_start(Samples.of(found.scores), k, rng, report)
     clusters = HartiganClusters(samples, narrow.labels, k)
     discarded = found.energies.sum() - found.values @ found.values

@@ -25,11 +25,11 @@ from facetry.core.types import Array, Floats, Indices
 from facetry.inputs import Split
 from facetry.kinds.items import ItemIndex
 
-# Thumbnails shrink from `SIDE` to the least side as the items grow in number, to stay within this many bytes.
-_THUMBNAIL_BYTES = 2**21
+# Signatures shrink to their least size as the items grow in number, to stay within this many bytes.
+_SIGNATURE_BYTES = 2**21
 _LEAST_SIDE = 8
-# Random directions that keep a row's distances to within about a fifth.
-_DIRECTIONS = 16
+# Random directions. The least keep a row's distances to within about a quarter, and the most to within a fifth.
+_DIRECTIONS = (8, 16)
 
 SPLITS = (*get_args(Split), None)
 
@@ -68,7 +68,7 @@ class DatasetRows:
 
 def thumbnails_of(photos: Samples, shape: tuple[int, ...], side: int | None = None) -> Array:
     """Of the rows of images of this shape. Values other than bytes are stretched over each thumbnail's own range."""
-    side = side or max(min(math.isqrt(_THUMBNAIL_BYTES // len(photos)), SIDE, *shape[:2]), _LEAST_SIDE)
+    side = side or max(min(math.isqrt(_SIGNATURE_BYTES // len(photos)), SIDE, *shape[:2]), _LEAST_SIDE)
 
     def shrink(rows: slice) -> Array:
         if photos.holds_bytes:
@@ -85,8 +85,9 @@ def thumbnails_of(photos: Samples, shape: tuple[int, ...], side: int | None = No
 def projections_of(samples: Samples, moments: Moments) -> Floats:
     """A missing value counts as its column's mean."""
     width = samples.shape[1]
-    random = np.random.default_rng(0).standard_normal((width, _DIRECTIONS), np.float32)
-    directions = random if width > _DIRECTIONS else np.eye(width, dtype=np.float32)
+    count = int(np.clip(_SIGNATURE_BYTES // (4 * len(samples)), *_DIRECTIONS))
+    random = np.random.default_rng(0).standard_normal((width, count), np.float32)
+    directions = random if width > count else np.eye(width, dtype=np.float32)
     scale = 1 / (moments.deviation or 1)
     if samples.is_sparse and not moments.incomplete:  # Its mean is too small to cost float32 any digits.
         products = samples.standardized(scale=scale).map_products(lambda _, block: block @ directions)

@@ -3,14 +3,14 @@
 In the order of a fit:
 
 - `fit` is the entry point, and `options` are its variants.
-- `stages` decides on which data each descent runs: a sketch, a subsample or all rows.
+- `stages` decides on which data each descent runs: a `coreset`, a sketch, a subsample or all rows.
 - `controlled` takes its place under a tolerance, `penalties` or known components.
 - `initialization` gives the first H.
 - `descent` alternates between W and H until the loss settles.
 - `quadratic` and `entrywise` are the losses, each with its step, and `sparse_divergence` is one for sparse rows.
   `losses` chooses among them.
-  `updates` has the step of one factor under a squared error, `sparse` the sparseness constraint, and `transport`
-  the earth mover's metric.
+  `updates` has the step of one factor under a squared error, which `shards` take on each thread. `sparse` is the
+  sparseness constraint, and `transport` the earth mover's metric.
 - `encoder` gives W for a fixed H, at the end of a fit and for queries.
 
 The descent holds W transposed, so that both factors have a row for each component and share their code.

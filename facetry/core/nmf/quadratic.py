@@ -12,7 +12,7 @@ So one class serves for both factors. With a metric, H's two matrices are HMHᵀ
 import numpy as np
 
 from facetry.core.nmf.descent import FactorPair
-from facetry.core.nmf.shards import RuleShard, Shard, Summary, TiledShard
+from facetry.core.nmf.shards import FactorShard, FactorSummary, RuleShard, TiledShard
 from facetry.core.nmf.updates import UpdateRule, UpdateRules
 from facetry.core.parallel import batches, parallel_map
 from facetry.core.samples import Samples
@@ -29,10 +29,10 @@ class _ShardedFactor:
     Its `side` of X is a matrix (r, m), the transpose of some `Samples`, or None for the identity.
     """
 
-    summary: Summary
+    summary: FactorSummary
 
     def __init__(self, factor: Floats, side: Floats | Samples | None, rule: UpdateRule) -> None:
-        def shard(part: slice) -> Shard:
+        def shard(part: slice) -> FactorShard:
             if not isinstance(side, np.ndarray):
                 return RuleShard(factor[:, part], side and side.select(np.r_[part]), rule)
             if rule.is_plain:
@@ -53,10 +53,10 @@ class _ShardedFactor:
     def extrapolated(self) -> Floats:
         return np.concatenate([shard.extrapolated for shard in self._shards], axis=1)
 
-    def update(self, other: Summary | None, momentum: float = 0.0) -> None:
+    def update(self, other: FactorSummary | None, momentum: float = 0.0) -> None:
         """Take a step against the `other` factor, if it is given, and renew the `summary`."""
         terms = zip(*parallel_map(lambda shard: shard.update(other, momentum), self._shards), strict=True)
-        self.summary = Summary(*(sum(rest, first) for first, *rest in terms))
+        self.summary = FactorSummary(*(sum(rest, first) for first, *rest in terms))
 
     def restart(self) -> None:
         for shard in self._shards:

@@ -16,21 +16,21 @@ from facetry.core.tiles import TileMoments, add_moments, tiled, untiled
 from facetry.core.types import Floats
 
 
-class Summary(NamedTuple):
+class FactorSummary(NamedTuple):
     """All that the other factor needs of this one: its `gram` FFᵀ (k, k) and `projection` FCᵀ (k, r)."""
 
     gram: Floats
     projection: Floats
 
 
-class Shard(Protocol):
+class FactorShard(Protocol):
     @property
     def value(self) -> Floats: ...
 
     @property
     def extrapolated(self) -> Floats: ...
 
-    def update(self, other: Summary | None, momentum: float) -> Summary:
+    def update(self, other: FactorSummary | None, momentum: float) -> FactorSummary:
         """Take a step against the `other` factor, if it is given, and sum up the extrapolated columns."""
 
     def restart(self) -> None: ...
@@ -44,14 +44,14 @@ class RuleShard(Iterate):
         self._columns = columns
         self._rule = rule
 
-    def update(self, other: Summary | None, momentum: float) -> Summary:
+    def update(self, other: FactorSummary | None, momentum: float) -> FactorSummary:
         rule = self._rule
         if other:
             self.advance(rule(other.gram, self._products(other.projection), self.extrapolated), momentum, floor=0)
             if rule.sparseness and momentum:
                 rule.sparseness.project(self.extrapolated[rule.free])
         weighted = rule.metric(self.extrapolated) if rule.metric else self.extrapolated
-        return Summary(weighted @ self.extrapolated.T, self._project(weighted))
+        return FactorSummary(weighted @ self.extrapolated.T, self._project(weighted))
 
     def _products(self, projection: Floats) -> Floats:
         """`projection @ C`: (k, m)."""
@@ -85,16 +85,23 @@ class TiledShard:
     def extrapolated(self) -> Floats:
         return untiled(self._extrapolated, self._rank, self._width)
 
-    def update(self, other: Summary | None, momentum: float) -> Summary:
+    def update(self, other: FactorSummary | None, momentum: float) -> FactorSummary:
         k, r, dtype = self._rank, self._directions, self._value.dtype
         gram, projection = other or (np.eye(k), np.zeros((k, r)))
         moments = TileMoments(k, r, dtype)
         _step_tiles(
-            *(np.ascontiguousarray(each, np.float64) for each in (gram, projection)),
-            *(self._columns, self._value, self._extrapolated, self._sweeps if other else 0, momentum),
-            *(aligned_zeros(self._value.shape[1:], dtype), moments.panels, moments.sums),
+            np.ascontiguousarray(gram, np.float64),
+            np.ascontiguousarray(projection, np.float64),
+            self._columns,
+            self._value,
+            self._extrapolated,
+            self._sweeps if other else 0,
+            momentum,
+            aligned_zeros(self._value.shape[1:], dtype),
+            moments.panels,
+            moments.sums,
         )
-        return Summary(moments.gram, moments.projection)
+        return FactorSummary(moments.gram, moments.projection)
 
     def restart(self) -> None:
         self._extrapolated[:] = self._value

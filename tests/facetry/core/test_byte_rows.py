@@ -30,6 +30,9 @@ def test_products_agree_with_float64(n, d, r, exact):
     assert relative(left @ block, left @ dense) < 1e-4
     assert relative(block.energies(), np.vecdot(dense, dense)) < 1e-6
     assert relative(block[np.arange(n)], dense) < 1e-6
+    labels, points = rng.integers(0, r, n), 30 * rng.normal(size=(r, d))
+    assert relative(block.distances(points, labels), np.sum((dense - points[labels]) ** 2, axis=1)) < 1e-6
+    assert relative(block.sums_by(labels, r), np.eye(r)[labels].T @ dense) < 1e-12
 
 
 @pytest.mark.parametrize(("level", "center"), [(255, 0), (0, 255)])

@@ -64,3 +64,14 @@ def test_a_point_allows_for_the_moves_before_it_and_an_unused_one_stays():
     hessian, neg_gradient = np.array([[2.0, 1, 0], [1, 2, 0], [0, 0, 0]]), np.array([[8.0], [8], [0]])
     mixtures = move_in_hull(candidates, np.zeros(2), np.array([[1.0, 0]] * 3), hessian, neg_gradient)
     np.testing.assert_allclose(mixtures @ candidates, [[4], [2], [0]])
+
+
+@pytest.mark.parametrize("scale", [1e-20, 1, 1e24])
+def test_a_batch_that_sweeps_begin_gives_what_its_rows_give_alone(scale):
+    rng = np.random.default_rng(0)
+    vertices, points = rng.normal(size=(9, 20)), rng.normal(size=(400, 20))
+    points[:3] *= [[1e6], [1e30], [np.nan]]
+    gram, products = scale * vertices @ vertices.T, scale * points @ vertices.T
+    alone = np.concatenate([simplex_weights(gram, row[None]) for row in products])
+    present = np.arange(400) != 2
+    np.testing.assert_allclose(simplex_weights(gram, products)[present], alone[present], atol=1e-9)

@@ -16,7 +16,8 @@ from facetry.core.types import Floats, Indices, Mask
 _BATCH = 512  # Rows that one thread solves at a time.
 _RIDGE = 1e-11  # Added to a unit diagonal, so that a singular G has one solution, at a bias far below float32's.
 _SLOPE_TOLERANCE = 1e-14  # A slope counts above this share of the largest product: over rounding, and under the ridge.
-_WARM_SWEEPS = 8  # Sweeps that guess the support. Each costs about a twentieth of one exact solve.
+_WARM_SWEEPS = 8  # Sweeps that guess the support, at the least.
+_SWEEPS_PER_SOLVE = 3  # A sweep costs k², and an exact solve the cube of the support. Sweeps pay up to this multiple.
 _MIN_BATCH = 16  # Fewer rows than this repay neither those sweeps nor an inverse.
 _DUAL_POSITIVE_SHARE = 0.6  # The dual is quicker once this share of the unconstrained solution is positive.
 _MAX_INVERSE = 1e6  # The dual is accurate up to this size of G⁻¹.
@@ -65,7 +66,11 @@ def _solve(gram: Floats, targets: Floats) -> Floats:
     """The solutions (n, k) for `targets` (n, k): HALS guesses the support, and the active set method corrects it."""
     # Only the guess's support matters, so any scale that suits float32 will do.
     guess = np.zeros(targets.T.shape, np.float32)
-    hals(gram, targets.T / (np.fmax.reduce(np.abs(targets), None) or 1), guess, _WARM_SWEEPS)
+    products = np.asarray(targets.T / (np.fmax.reduce(np.abs(targets), None) or 1), np.float32, order="C")
+    hals(gram, products, guess, _WARM_SWEEPS)
+    support = np.count_nonzero(guess) / len(targets)
+    if (further := int(_SWEEPS_PER_SOLVE * support**3 / len(gram) ** 2) - _WARM_SWEEPS) > 0:
+        hals(gram, products, guess, further)
     solutions = np.ascontiguousarray(guess.T, np.float64)
     _active_set(gram[None], targets, solutions)
     return solutions

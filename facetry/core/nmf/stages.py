@@ -48,6 +48,8 @@ _PAPER = StoppingRule(window=10, tolerance=1e-3)
 # Constraints, gaps and nearly exact fits all cross long plateaus.
 _STRICT = StoppingRule(window=20, tolerance=2e-3, max_iterations=2000)
 _STRICT_BUT_SHORT = replace(_STRICT, max_iterations=100)
+_STRICT_WORK = 5 * 10**10  # Bounds steps · (n + d) · k² on a sketch, to some seconds,
+_LEAST_STRICT_STEPS = 200  # but for this many.
 _CONSTRAINED_ON_ROWS = StoppingRule(window=6, tolerance=1e-3, max_iterations=300)
 
 
@@ -137,7 +139,7 @@ class _NmfStages:
         rules = self.options.rules
         if self.sketch.basis.dtype == np.float64:
             if not self.incomplete:
-                stop = _STRICT_BUT_SHORT if self.options.rough else _STRICT
+                stop = _STRICT_BUT_SHORT if self.options.rough else self._strict_within_budget()
         elif not self.options.rough and Coreset.pays(self.subsample.shape, self.rank):
             coreset = Coreset(self.sketch, self.rank, self.rng)
             problem = QuadraticLoss(coreset.sketch, coreset.energy, coreset.sample(factors), rules)
@@ -147,6 +149,10 @@ class _NmfStages:
         if self.options.divergence or self.incomplete:
             return descend(problem, stop, self._finding_a_start(0.2, 0.4))
         return descend(problem, stop, self._scaled_up(within(self.report, 0.2, 0.4)))
+
+    def _strict_within_budget(self) -> StoppingRule:
+        steps = _STRICT_WORK // (sum(self.subsample.shape) * self.rank**2)
+        return replace(_STRICT, max_iterations=int(np.clip(steps, _LEAST_STRICT_STEPS, _STRICT.max_iterations)))
 
     def _finding_a_start(self, start: float, end: float) -> Report:
         """For a descent on another loss than the one that was asked for, which is therefore not shown."""

@@ -11,9 +11,9 @@ from functools import cached_property
 import numba
 import numpy as np
 
-from facetry.core.kernels import const, kernel
 from facetry.core.simd import add_product, aligned_zeros, in_fours, lanes_of, load, store
 from facetry.core.types import Array, Floats, Indices
+from facetry.kernels import const, kernel
 
 _LANES = lanes_of(np.int32)
 _LEVELS = 32767

@@ -12,13 +12,13 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import shortest_path
 from scipy.spatial.distance import cdist, pdist, squareform
 
-from facetry.core.kernels import const, kernel, subroutine
 from facetry.core.neighbours import Index
 from facetry.core.parallel import parallel_map
 from facetry.core.samples import Samples
 from facetry.core.sketch import Sketch, largest_eigenpairs, sketch, subset
 from facetry.core.statistics import statistics
 from facetry.core.types import Floats, Indices
+from facetry.kernels import const, kernel, subroutine
 
 FEWEST_ROWS = 12
 """Distinct rows, below which a quarter of them make no tree to speak of."""

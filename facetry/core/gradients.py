@@ -11,9 +11,9 @@ from functools import cached_property
 import numba
 import numpy as np
 
-from facetry.core.kernels import const, kernel, subroutine
 from facetry.core.simd import VECTOR_BYTES, Vector, add, load, multiply_add, positive, store, zero
 from facetry.core.types import Array, Floats
+from facetry.kernels import const, kernel, subroutine
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 import numba
 import numpy as np
 
-from facetry.core.kernels import const, kernel, subroutine
 from facetry.core.parallel import batches, parallel_map
 from facetry.core.simd import add, aligned_zeros, four_rows, in_fours, lanes_of, load, multiply_add, positive, store
 from facetry.core.types import Floats
+from facetry.kernels import const, kernel, subroutine
 
 _TASK_WORK = 2**24  # The multiply-adds in a task that repay waking another thread.
 _NO_EFFECT = 1e-30  # A diagonal entry up to this counts as zero.

@@ -3,11 +3,11 @@
 import numba
 import numpy as np
 
-from facetry.core.kernels import const, kernel
 from facetry.core.parallel import slices
 from facetry.core.samples import BLOCK_VALUES, MIN_BLOCK_ROWS
 from facetry.core.sparse_rows import Block
 from facetry.core.types import Floats, Indices
+from facetry.kernels import const, kernel
 
 _CANCELLATION = 1e-2  # As a float32 difference, a squared residual below this share of ‖x‖² loses its fifth digit.
 

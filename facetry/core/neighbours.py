@@ -3,9 +3,9 @@
 import numba
 import numpy as np
 
-from facetry.core.kernels import const, kernel
 from facetry.core.parallel import parallel_map, slices
 from facetry.core.types import Array, Floats, Indices
+from facetry.kernels import const, kernel
 
 _TILE = 128  # Points compared at once, as the lanes of a few vector registers.
 _AXES = 4  # Axes summed between tests of whether any point of a tile can still be near enough.

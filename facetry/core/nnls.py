@@ -9,9 +9,9 @@ import numba
 import numpy as np
 
 from facetry.core.hals import hals
-from facetry.core.kernels import const, kernel, subroutine
 from facetry.core.parallel import parallel_map, slices
 from facetry.core.types import Floats, Indices, Mask
+from facetry.kernels import const, kernel, subroutine
 
 _BATCH = 512  # Rows that one thread solves at a time.
 _RIDGE = 1e-11  # Added to a unit diagonal, so that a singular G has one solution, at a bias far below float32's.

@@ -11,12 +11,12 @@ import scipy.sparse
 from numpy.typing import DTypeLike
 
 from facetry.core.byte_rows import ByteBlock
-from facetry.core.kernels import const, kernel
 from facetry.core.parallel import batches, parallel_map, shares, slices
 from facetry.core.passes import count_rows
 from facetry.core.simd import HAS_PAIR_PRODUCTS
 from facetry.core.sparse_rows import Block, SparseBlock, SparseRows
 from facetry.core.types import Array, Floats, Indices
+from facetry.kernels import const, kernel
 
 Result = TypeVar("Result")
 

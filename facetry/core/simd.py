@@ -17,8 +17,8 @@ from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, models, register_model
 from numpy.typing import DTypeLike
 
-from facetry.core.kernels import subroutine
 from facetry.core.types import Array
+from facetry.kernels import subroutine
 
 _FEATURES = (codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
 HAS_PAIR_PRODUCTS = "+avx2" in _FEATURES

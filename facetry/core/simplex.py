@@ -7,9 +7,9 @@ products xZᵀ enter. The method is a primal active set, as in Wolfe's "Finding 
 import numpy as np
 from numba import float32, float64
 
-from facetry.core.kernels import const, kernel, subroutine
 from facetry.core.simplex_sweeps import SimplexSweeps
 from facetry.core.types import Floats
+from facetry.kernels import const, kernel, subroutine
 
 _ROUNDING = 1e-13  # Relative to the Gram entries that they come from, smaller slopes and pivots are float64 rounding.
 _STEPS_PER_VERTEX = 8  # A vertex enters about once. The cap only ends a cycle that rounding might start.

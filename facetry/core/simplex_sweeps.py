@@ -10,9 +10,9 @@ import numba
 import numpy as np
 
 from facetry.core.hals import sweep_tile, sweep_weights
-from facetry.core.kernels import const, kernel, subroutine
 from facetry.core.simd import add_product, aligned_zeros, in_fours, lanes_of
 from facetry.core.types import Floats
+from facetry.kernels import const, kernel, subroutine
 
 LANES = lanes_of(np.float32)
 _ROUNDS = 3

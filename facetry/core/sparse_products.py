@@ -6,9 +6,9 @@ import numba
 import numpy as np
 
 from facetry.core import simd
-from facetry.core.kernels import const, kernel
 from facetry.core.parallel import slices
 from facetry.core.types import Floats, Indices
+from facetry.kernels import const, kernel
 
 _MIN_COLUMN_VALUES = 4  # With fewer nonzeros for each column, packing a panel costs more than it saves.
 _MIN_WIDTH = 4  # A narrower product leaves most of a vector idle.

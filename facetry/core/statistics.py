@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from facetry.core.byte_rows import ByteBlock
-from facetry.core.kernels import const, kernel
 from facetry.core.samples import Samples
 from facetry.core.sparse_rows import Block, SparseBlock
 from facetry.core.types import Array, Floats, Indices
+from facetry.kernels import const, kernel
 
 LARGEST_VALUE = 1e30
 """Beyond this, a row's length no longer fits in float32."""

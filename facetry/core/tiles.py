@@ -2,9 +2,9 @@
 
 from numpy.typing import DTypeLike
 
-from facetry.core.kernels import subroutine
 from facetry.core.simd import add_product, aligned_zeros, in_fours, lanes_of
 from facetry.core.types import Floats
+from facetry.kernels import subroutine
 
 
 def tiled(matrix: Floats) -> Floats:

@@ -4,20 +4,18 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from facetry.kernels import const, kernel
+
 _LINE_END, _SPACE, _PLUS, _MINUS, _ZERO, _NINE, _LOWER_E, _UPPER_E = b"\n +-09eE"
 # A float64 holds these exactly, so that their product or quotient is the nearest to the decimal (Clinger, 1990).
 _MOST_DIGITS = 15
 _POWERS = np.array([float(10**power) for power in range(23)])
-_ARGUMENTS = (
-    numba.uint8[::1].copy(readonly=True),
-    numba.int64,
-    numba.int64,
-    numba.float64[:, ::1],
-    numba.int32[:, :, ::1],
+
+
+@kernel(
+    (const(numba.uint8[::1]), numba.int64, numba.int64, numba.float64[:, ::1], numba.int32[:, :, ::1]), is_exact=True
 )
-
-
-def _scan_cells(
+def scan_cells(
     codes: NDArray[np.uint8], separator: int, mark: int, numbers: NDArray[np.float64], bounds: NDArray[np.int32]
 ) -> bool:
     """Whether the lines in `codes`, which each have their end, are all full rows. Quotes mean nothing here.
@@ -78,10 +76,3 @@ def _scan_cells(
                 return False
             at += 1
     return True
-
-
-# Unlike the solvers' kernels, it is compiled without fast math, as it must round exactly.
-try:
-    scan_cells = numba.njit([_ARGUMENTS], nogil=True, cache=True)(_scan_cells)
-except RuntimeError:  # numba has no writable folder for its cache.
-    scan_cells = numba.njit([_ARGUMENTS], nogil=True)(_scan_cells)

@@ -8,9 +8,9 @@ from typing import IO, Any, get_args
 
 from pydantic import ValidationError
 
-from facetry.core.kernels import load_kernels
 from facetry.errors import InputError, explain
 from facetry.export import SavedModel, read_export
+from facetry.kernels import load_kernels
 from facetry.kinds.kind import Kind
 from facetry.kinds.queries import Query
 
@@ -42,8 +42,8 @@ def queries() -> dict[str, Query]:
 def warm_up(order: slice = slice(None)) -> None:
     """Pay every first-call cost now. What is loaded by then is kept out of the garbage collector's rounds."""
     found = kinds()
+    importlib.import_module("facetry.inputs.scanner")  # Its reader loads it late.
     load_kernels(order)
-    importlib.import_module("facetry.inputs.scanner")
     for kind in found.values():
         kind.warm_up()
     gc.freeze()

@@ -10,13 +10,13 @@ from typing import Self
 import numpy as np
 from numba import float32, float64
 
-from facetry.core.kernels import const, kernel
 from facetry.core.lengths import cancelled, energies
 from facetry.core.parallel import parallel_map, shares, slices
 from facetry.core.samples import BLOCK_VALUES, MIN_BLOCK_ROWS, Samples
 from facetry.core.simplex import move_in_hull, simplex_weights
 from facetry.core.sparse_rows import Block
 from facetry.core.types import Floats, Indices, Mask
+from facetry.kernels import const, kernel
 
 _THREADED_VALUES = 2**16  # With fewer values than this, waking another thread takes as long as the work.
 _COPIED_VALUES = 2**22  # Of the pool's points, at a time.

@@ -7,7 +7,6 @@ import numba
 import numpy as np
 
 from facetry.core.archetypes.problem import Assignment, PointCloud, assign
-from facetry.core.kernels import const, kernel
 from facetry.core.lengths import energies
 from facetry.core.parallel import batches
 from facetry.core.samples import total
@@ -15,6 +14,7 @@ from facetry.core.simd import add_product, aligned_zeros, in_fours
 from facetry.core.simplex_sweeps import LANES, SWEEPS_TYPES, WORK_TILES, SimplexSweeps, penalized_weights, sweep_rows
 from facetry.core.tiles import TileMoments, add_moments, tiled
 from facetry.core.types import Floats
+from facetry.kernels import const, kernel
 
 _LEAST_LOSS = 1e-3  # Errors are float32 differences here, which need this share of the rows' energy to be left over.
 _THREAD_WORK = 2**15  # Tiles times k(k + d) that repay waking a thread.

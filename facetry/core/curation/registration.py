@@ -10,9 +10,9 @@ from functools import lru_cache
 import numba
 import numpy as np
 
-from facetry.core.kernels import const, kernel, subroutine
 from facetry.core.parallel import parallel_map, slices
 from facetry.core.types import Array, Floats, Indices
+from facetry.kernels import const, kernel, subroutine
 
 SIDE = 32
 """The side of thumbnails that shows enough to find a crop."""

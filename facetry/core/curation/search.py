@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from facetry.core.kernels import const, kernel
 from facetry.core.parallel import parallel_map, slices
 from facetry.core.samples import Samples
 from facetry.core.statistics import identify
 from facetry.core.types import Floats, Indices
+from facetry.kernels import const, kernel
 
 # More than the strays of one kind that a collection is likely to hold, so that their lists reach past each other.
 NEIGHBOURS = 40

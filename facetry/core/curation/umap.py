@@ -7,8 +7,8 @@ import numba
 import numpy as np
 
 from facetry.core.curation.search import Neighbours
-from facetry.core.kernels import const, kernel
 from facetry.core.types import Floats, Indices
+from facetry.kernels import const, kernel
 
 # Large collections get fewer epochs, down to the least, so that no more than this many edges are visited.
 _EPOCHS, _LEAST_EPOCHS = 200, 30

@@ -3,8 +3,8 @@
 import numba
 import numpy as np
 
-from facetry.core.kernels import const, kernel
 from facetry.core.types import Array, Floats, Indices
+from facetry.kernels import const, kernel
 
 Size = tuple[int, int]
 """Width and height."""

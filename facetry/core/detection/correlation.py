@@ -10,9 +10,9 @@ import numba
 import numpy as np
 
 from facetry.core.detection.template import Template
-from facetry.core.kernels import const, kernel, subroutine
 from facetry.core.simd import VECTOR_BYTES, four_rows, load, multiply_add, store
 from facetry.core.types import Floats, Indices
+from facetry.kernels import const, kernel, subroutine
 
 _LANES = VECTOR_BYTES // 4
 # The channels are read once for so many terms.

@@ -5,8 +5,8 @@ import numpy as np
 
 from facetry.core.detection.boxes import Size
 from facetry.core.detection.intensity import to_uint8
-from facetry.core.kernels import const, kernel, subroutine
 from facetry.core.types import Array, Floats, Indices
+from facetry.kernels import const, kernel, subroutine
 
 TO_RGB = np.array([[1, 1, 1], [1.25, -0.75, 0.25], [-0.5, -0.5, 1.5]], np.float32)
 """From a pyramid's luma, redness and blueness, as rows."""

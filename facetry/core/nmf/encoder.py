@@ -7,7 +7,6 @@ import numba
 import numpy as np
 
 from facetry.core.gaps import Fill, encode_gaps, filled
-from facetry.core.kernels import const, kernel, subroutine
 from facetry.core.lengths import energies
 from facetry.core.nmf.penalties import Penalty
 from facetry.core.nmf.transport import TransportMetric
@@ -16,6 +15,7 @@ from facetry.core.parallel import parallel_map
 from facetry.core.samples import Samples
 from facetry.core.span import Span
 from facetry.core.types import Floats
+from facetry.kernels import const, kernel, subroutine
 
 _NO_PENALTY = Penalty()
 _FILLS = 8  # Each leaves about the row's missing share of the difference from its best coefficients.

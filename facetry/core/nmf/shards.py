@@ -7,13 +7,13 @@ import numpy as np
 
 from facetry.core.descent import Iterate
 from facetry.core.hals import sweep_tile, sweep_weights
-from facetry.core.kernels import const, kernel
 from facetry.core.nmf.updates import UpdateRule
 from facetry.core.samples import Samples
 from facetry.core.simd import add_product, aligned_zeros
 from facetry.core.sparse_rows import transposed_product
 from facetry.core.tiles import TileMoments, add_moments, tiled, untiled
 from facetry.core.types import Floats
+from facetry.kernels import const, kernel
 
 
 class FactorSummary(NamedTuple):

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import numba
 import numpy as np
 
-from facetry.core.kernels import const, kernel, subroutine
 from facetry.core.types import Floats, Indices
+from facetry.kernels import const, kernel, subroutine
 
 _TIE_BREAK = 1e-8  # A threshold cannot part equal values. A ramp this high, under float32's resolution, orders them.
 _MIN_LENGTH = 1e-9  # A row that the loss would rather drop stays this long: it keeps its sparseness, and may come back.

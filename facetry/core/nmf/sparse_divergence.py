@@ -8,12 +8,12 @@ import numba
 import numpy as np
 
 from facetry.core.descent import Iterate
-from facetry.core.kernels import const, kernel
 from facetry.core.nmf.descent import FactorPair
 from facetry.core.nmf.updates import TINY, UpdateRule, UpdateRules
 from facetry.core.samples import Samples
 from facetry.core.sparse_rows import Block, SparseBlock
 from facetry.core.types import Floats, Indices
+from facetry.kernels import const, kernel
 
 _EXTRAPOLATION_FLOOR = 0.5  # An entry that reached zero could never leave it.
 

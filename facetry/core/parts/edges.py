@@ -8,9 +8,9 @@ from numba import float32
 from PIL import Image
 from scipy import ndimage, special
 
-from facetry.core.kernels import const, kernel
 from facetry.core.resampling import stretched
 from facetry.core.types import Array, Floats, Mask
+from facetry.kernels import const, kernel
 
 # From RGB to luma and chroma. Chroma counts double, as light and shade change it less.
 _YCC = np.array([(0.299, 0.587, 0.114), (-0.338, -0.662, 1), (1, -0.838, -0.162)], np.float32)

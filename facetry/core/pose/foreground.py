@@ -9,8 +9,8 @@ from functools import cache
 import numba
 import numpy as np
 
-from facetry.core.kernels import const, kernel
 from facetry.core.types import Floats
+from facetry.kernels import const, kernel
 
 _BINS = 32
 _BIN_SIGMA = 1.0  # Histograms are smoothed by a Gaussian of this many bins.

@@ -12,7 +12,6 @@ import numpy as np
 
 from facetry.core.byte_rows import ByteBlock
 from facetry.core.descent import StoppingRule
-from facetry.core.kernels import const, kernel
 from facetry.core.lengths import energies
 from facetry.core.neighbours import Index
 from facetry.core.parallel import parallel_map, shares
@@ -20,6 +19,7 @@ from facetry.core.samples import Samples, total
 from facetry.core.sparse_rows import transposed_product
 from facetry.core.types import Floats, Indices, Mask, Report, silent
 from facetry.core.vq.codebook import distance_blocks
+from facetry.kernels import const, kernel
 
 MAX_ROUNDS = 300  # As in scikit-learn.
 _SPLIT_OPTIMISM = 2  # Once the rows around them have moved too, a split gains more and a merger costs less.

@@ -17,11 +17,11 @@ from facetry.core.detection.neural.ridge import RegressionRows, predict, ridge_b
 from facetry.core.detection.neural.tokens import BLOCKS, CHANNELS, PatchImage
 from facetry.core.detection.neural.views import View
 from facetry.core.detection.regression import unit_rows
-from facetry.core.kernels import const, kernel
 from facetry.core.network import WIDTH
 from facetry.core.parallel import parallel_map, slices
 from facetry.core.stored import Stored
 from facetry.core.types import Array, Floats, Indices
+from facetry.kernels import const, kernel
 
 # A token knows what lies where within its patch, so it predicts so many cells a side.
 CELLS = 2

@@ -18,17 +18,18 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "cont
 
 
 class _Kernel:
-    def __init__(self, function: Callable[..., Any], signatures: list[tuple[Any, ...]]) -> None:
+    def __init__(self, function: Callable[..., Any], signatures: list[tuple[Any, ...]], is_exact: bool) -> None:
         self.function = function
         self.signatures = signatures
+        self.options = _OPTIONS | {"fastmath": False} if is_exact else _OPTIONS
         update_wrapper(self, function)
 
     @cached_property
     def compiled(self) -> Any:
         try:
-            return numba.njit(self.signatures, cache=True, **_OPTIONS)(self.function)
+            return numba.njit(self.signatures, cache=True, **self.options)(self.function)
         except RuntimeError:  # numba has no writable folder for its cache, so each process must compile.
-            return numba.njit(self.signatures, **_OPTIONS)(self.function)
+            return numba.njit(self.signatures, **self.options)(self.function)
 
     def __call__(self, *arguments: Any) -> Any:
         return self.compiled(*arguments)
@@ -37,11 +38,14 @@ class _Kernel:
 _KERNELS: list[_Kernel] = []
 
 
-def kernel(*signatures: tuple[Any, ...]) -> Callable[[Function], Function]:
-    """Compile a function that Python calls, once for each tuple of numba argument types."""
+def kernel(*signatures: tuple[Any, ...], is_exact: bool = False) -> Callable[[Function], Function]:
+    """Compile a function that Python calls, once for each tuple of numba argument types.
+
+    One that `is_exact` rounds as it is written: no operation is reordered or replaced.
+    """
 
     def register(function: Function) -> Function:
-        _KERNELS.append(_Kernel(function, list(signatures)))
+        _KERNELS.append(_Kernel(function, list(signatures), is_exact))
         return cast(Function, _KERNELS[-1])
 
     return register

@@ -27,3 +27,23 @@ def postures(bench: Bench) -> Iterator[Row]:
                 unfamiliar += answer["unfamiliar"]
         note = f"{right} of {len(rows)}, by {' and '.join(kinds)}; {unfamiliar} unfamiliar"
         yield Row(folder.name, seconds, our_loss=round(100 * right / len(rows), 1), measure="% right", note=note)
+
+
+@comparison("untaught-actions")
+def untaught_actions(bench: Bench) -> Iterator[Row]:
+    """Each third of the actions is left out in turn, and every third person is asked about all actions."""
+    for folder in (bench.data / "weizmann" / "composite-wall", bench.data / "actions" / "kth"):
+        if not bench.wants(folder.name):
+            continue
+        rows = labels_of(folder, boxes=False)
+        labels, groups = (sorted({row[key] for row in rows}) for key in ("label", "group"))
+        flags = {"taught": [], "untaught": []}
+        for left_out in (labels[first::3] for first in range(3)):
+            training = [row for row in labels_of(folder) if row["label"] not in left_out]
+            training = [row for row in training if row["group"] not in groups[::3]]
+            job = bench.client.run(kind="pose", dataset=bench.dataset(*clips(folder, training), table(training)))
+            for row in (row for row in rows if row["group"] in groups[::3]):
+                (answer,) = bench.client.query(job["model"], "action", clips(folder, [row]))["results"]
+                flags["untaught" if row["label"] in left_out else "taught"].append(answer["unfamiliar"])
+        for kind, each in flags.items():
+            yield Row(f"{folder.name}, {kind}", our_loss=sum(each), measure="unfamiliar", note=f"of {len(each)}")

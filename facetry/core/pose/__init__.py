@@ -10,8 +10,8 @@ A query, which `recogniser.Recogniser` runs:
    - `neural/`: the network's patches that show a person form regions, whose pooled features give the descriptor.
 2. Classify (`classifier`). An RBF network, whose centres are the pose primitives, maps a descriptor to action scores
    and to the person's tight box. In a clip, a second network scores how descriptors and anchors change over time
-   (`motion`), and `timeline` cuts a track into runs. `familiarity` tells whether the action was taught at all, and
-   `neural.appearance` asks that of the network too, for a model of gradients.
+   (`motion`), and `timeline` cuts a track into runs. `familiarity` tells whether the action was taught at all.
+   A model of gradients also asks that of `motion_energy`.
 
 Training:
 

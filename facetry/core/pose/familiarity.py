@@ -1,5 +1,6 @@
 """Whether an action was taught: the distance to its nearest exemplar, against that of people who were left out."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Self
 
@@ -15,6 +16,30 @@ _EXEMPLARS = 1000
 _COVERAGE = 0.975  # The share of new people who are familiar when they do what was taught.
 _MIN_SPREAD = 0.1  # Of log squared distances. A few examples may agree by chance.
 _TINY = 1e-6
+# For `within_margin`, on points of unit length. Nearer than this is always familiar,
+_ALIKE = 0.5
+# and so is what exceeds the held-out mean by at most this, or by so many standard deviations.
+_MARGIN = 0.12
+_DEVIATIONS = 1.5
+
+Bounds = Callable[[Sequence[Floats]], Floats]
+"""From each action's held-out squared distances to its bound."""
+
+
+def prediction_limits(held_out: Sequence[Floats]) -> Floats:
+    """The upper end of Student's prediction interval for the logarithm. All actions share the spread."""
+    logs = [np.log(each + _TINY) for each in held_out]
+    residuals = np.concatenate([each - each.mean() for each in logs])
+    freedom = max(len(residuals) - len(logs), 1)
+    spread = max(np.sqrt(residuals @ residuals / freedom), _MIN_SPREAD)
+    limits = np.array([each.mean() for each in logs]) + stdtrit(freedom, _COVERAGE) * spread
+    return np.asarray(np.exp(np.minimum(limits, -np.log(_TINY))))
+
+
+def within_margin(held_out: Sequence[Floats]) -> Floats:
+    """For features whose distances mean the same in every model. Three people then give a bound that is of use."""
+    distances = [np.sqrt(each) for each in held_out]
+    return np.square([max(each.mean() + max(_DEVIATIONS * each.std(ddof=1), _MARGIN), _ALIKE) for each in distances])
 
 
 @dataclass(frozen=True)
@@ -27,33 +52,37 @@ class Exemplars:
 
     @classmethod
     def fit(
-        cls, points: Floats, actions: Indices, groups: Indices, units: Indices, count: int, seed: int
+        cls,
+        points: Floats,
+        actions: Indices,
+        groups: Indices,
+        units: Indices,
+        count: int,
+        seed: int,
+        rule: Bounds = prediction_limits,
     ) -> Self | None:
         """For `count` actions. None unless some action is shown by two groups, as nothing else says how people differ.
 
         A query judges the rows (n,) of one of the `units` together, by their median. Augmented copies have unit −1.
-        A bound is the upper end of Student's prediction interval for the logarithm of that median, with each
-        distance taken to other groups' exemplars. Each action has its own mean, and all share the spread.
+        The `rule` gets those medians, with each distance taken to other groups' exemplars. An action that one group
+        shows gets the widest bound.
         """
         rng = np.random.default_rng(seed)
         shown = np.unique(actions)
         drawn = [rng.permutation(np.flatnonzero(actions == each))[: _EXEMPLARS // len(shown)] for each in shown]
-        logs = {}
+        held_out = {}
         for action, kept in zip(shown, drawn, strict=True):
             rows = np.flatnonzero((actions == action) & (units >= 0))
             if len(np.unique(groups[kept])) > 1:
                 distances = squared_distances(points[rows], points[kept])
                 distances[groups[rows, None] == groups[kept]] = np.inf
                 medians = ndimage.median(distances.min(axis=1), units[rows], np.unique(units[rows]))
-                logs[action] = np.log(np.asarray(medians) + _TINY)
-        if not logs:
+                held_out[action] = np.asarray(medians)
+        if not held_out:
             return None
-        residuals = np.concatenate([each - each.mean() for each in logs.values()])
-        freedom = max(len(residuals) - len(logs), 1)
-        spread = max(np.sqrt(residuals @ residuals / freedom), _MIN_SPREAD)
-        means = np.full(count, max(each.mean() for each in logs.values()))
-        means[list(logs)] = [each.mean() for each in logs.values()]
-        bounds = np.exp(np.minimum(means + stdtrit(freedom, _COVERAGE) * spread, -np.log(_TINY)))
+        limits = rule(list(held_out.values()))
+        bounds = np.full(count, limits.max())
+        bounds[list(held_out)] = limits
         chosen = np.concatenate(drawn)
         return cls(points[chosen], actions[chosen].astype(np.int64), bounds.astype(np.float32))
 

@@ -13,9 +13,11 @@ from facetry.core.detection.pyramid import Pyramid
 from facetry.core.detection.tracking import link
 from facetry.core.pose.classifier import ActionClassifier, FrameScores
 from facetry.core.pose.encoder import HIDDEN_SECONDS, PersonEncoder, Sightings
+from facetry.core.pose.familiarity import Exemplars
 from facetry.core.pose.footage import Footage
 from facetry.core.pose.motion import Trajectory
-from facetry.core.pose.neural.appearance import AppearanceCheck
+from facetry.core.pose.motion_energy import energy_novelty
+from facetry.core.pose.timeline import action_runs
 from facetry.core.types import Floats, Indices, Mask
 
 _MIN_TRACK_SECONDS = 0.5  # A shorter track is a false alarm, or too little of someone to name an action.
@@ -82,29 +84,39 @@ class Recogniser:
             unfamiliar=novelty[np.arange(len(logits)), logits.argmax(axis=1)] > 1,
         )
 
-    def action(self, footage: Footage, check: AppearanceCheck | None = None) -> ActionEstimate:
+    def action(self, footage: Footage, motion_energy: Exemplars | None = None) -> ActionEstimate:
         sightings = self.encoder.track(footage)
         if not sightings.is_main.any():
             return ActionEstimate(sightings.length, None, [])
         tracks = link(sightings.frames, sightings.anchors, footage.frames_in(HIDDEN_SECONDS))
         is_main = _main_rows(sightings, tracks)
-        novelty = check.novelty(footage, sightings, tracks) if check else np.zeros((len(tracks), 1))
 
         def classify(chosen: Mask) -> tuple[Indices, PersonTrack]:
             rows = np.flatnonzero(chosen)[np.argsort(sightings.frames[chosen])]
             frames, descriptors = sightings.frames[rows], sightings.descriptors[rows]
             trajectory = Trajectory(frames / (footage.fps or 1), descriptors, sightings.anchors[rows])
             scores = self.classifier.track(trajectory)
-            boxes = clip_boxes(scores.boxes, footage.size)
-            scores = FrameScores(scores.logits, boxes, np.maximum(scores.novelty, novelty[rows]))
+            scores = scores._replace(boxes=clip_boxes(scores.boxes, footage.size))
             return rows, PersonTrack(frames, self.classifier.poses.nearest(descriptors), scores, bool(is_main[rows[0]]))
 
-        main_rows, main = classify(is_main)
+        classified = [classify(is_main), *(classify(tracks == track) for track in np.unique(tracks[~is_main]))]
+        if motion_energy:
+            novelty = energy_novelty(motion_energy, footage, sightings, _run_numbers(classified, footage.fps or 1))
+            for rows, person in classified:
+                np.maximum(person.scores.novelty, novelty[rows], out=person.scores.novelty)
+        (main_rows, main), *others = classified
         people = [main.part(tracks[main_rows] == track) for track in np.unique(tracks[is_main])]
-        people += [classify(tracks == track)[1] for track in np.unique(tracks[~is_main])]
+        people += [person for _, person in others]
         least = min(footage.frames_in(_MIN_TRACK_SECONDS), max(len(each.frames) for each in people if each.is_main))
         people = [each for each in people if len(each.frames) >= least]
         return ActionEstimate(sightings.length, main, sorted(people, key=lambda each: each.frames[0]))
+
+
+def _run_numbers(classified: Sequence[tuple[Indices, PersonTrack]], fps: float) -> Indices:
+    """For each sighting, a number for its run of one person's action. `classified` has each person's sightings."""
+    runs = [rows[run] for rows, each in classified for run in action_runs(each.frames, each.scores.logits, fps)]
+    numbers = np.repeat(np.arange(len(runs)), [*map(len, runs)])
+    return numbers[np.argsort(np.concatenate(runs))]
 
 
 def _main_rows(sightings: Sightings, tracks: Indices) -> Mask:

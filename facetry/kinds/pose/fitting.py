@@ -16,9 +16,9 @@ from facetry.core.pose.footage import Example
 from facetry.core.pose.gradient_encoder import GradientEncoder
 from facetry.core.pose.neural.encoder import NeuralEncoder
 from facetry.core.pose.recogniser import Recogniser
-from facetry.core.pose.training.appearance import fit_appearance
 from facetry.core.pose.training.builder import TrainingDataBuilder
 from facetry.core.pose.training.descriptions import PoseConfig
+from facetry.core.pose.training.exemplars import fit_motion_energy
 from facetry.core.pose.training.pseudo_labels import plain_background_tracks
 from facetry.core.pose.training.selection import PoseFit, PoseTrainer
 from facetry.core.pose.training.validation import ActionPrediction, cross_validate, predict
@@ -65,15 +65,10 @@ def fit_pose(work: Work[PoseSpec]) -> tuple[PoseState, dict[str, Any]]:
     _warn_of_gaps(data.warn, items, trainer, fit)
     encoder = fit.recogniser.encoder
     histograms, primitive_crops = summarise_primitives(fit, labels)
-    appearance = None
-    if (
-        fit.kind == "gradients"
-        and fit.recogniser.classifier.motion
-        and trainer.network_in_use
-        and not trainer.network_saw_nobody
-    ):
-        report(0.9, "learning how the actions look")
-        appearance = fit_appearance(trainer.network_in_use, trainer.examples, fit.tracks, config)
+    motion_energy = None
+    if fit.kind == "gradients" and fit.recogniser.classifier.motion:
+        report(0.9, "learning what the actions move")
+        motion_energy = fit_motion_energy(trainer.examples, fit.tracks, config)
     state = PoseState(
         labels=labels,
         encoder=encoder.basis if isinstance(encoder, NeuralEncoder) else cast(GradientEncoder, encoder),
@@ -85,8 +80,8 @@ def fit_pose(work: Work[PoseSpec]) -> tuple[PoseState, dict[str, Any]]:
         primitive_crops=primitive_crops,
         example=_example_photo(data, items, fit, labels),
         confusions={},
-        weights=weights.IDENTITY if fit.kind == "neural" or appearance else None,
-        appearance=appearance,
+        weights=weights.IDENTITY if fit.kind == "neural" else None,
+        motion_energy=motion_energy,
     )
     frames = Counter(each.track.label for each in fit.tracks for _ in range(len(each)))
     report(0.95, "scoring held-out items")

@@ -19,7 +19,6 @@ from facetry.core.network import Network
 from facetry.core.pose.bases import POSE_RANK, Bases
 from facetry.core.pose.data.training_data import PERSON
 from facetry.core.pose.gradient_encoder import GradientEncoder
-from facetry.core.pose.neural.appearance import AppearanceCheck
 from facetry.core.pose.neural.encoder import NeuralEncoder
 from facetry.core.pose.recogniser import PoseEstimates, Recogniser
 from facetry.core.pose.window import ANCHOR_ASPECT, MIN_PERSON_HEIGHT, PERSON_HEIGHT, hog
@@ -153,9 +152,8 @@ class PoseKind(Kind[PoseSpec, PoseState]):
         return draw_detections(_photo(data), captioned, self.state.labels)
 
     def action(self, data: Collection, options: Options) -> Iterator[Answers]:
-        check = AppearanceCheck(self._network(), self.state.appearance) if self.state.appearance else None
         for item in data:
-            found = self.recogniser.action(footage_of(data, item), check)
+            found = self.recogniser.action(footage_of(data, item), self.state.motion_energy)
             yield {**item.tags(), **action_answers(found, self.state.labels, item.fps or DEFAULT_FPS)}
 
     def score_action(self, data: Collection, batches: Iterable[Answers]) -> Confusion:

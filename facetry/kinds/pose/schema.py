@@ -11,8 +11,8 @@ from facetry.core.pose.bases import MAX_RANK, POSE_RANK
 from facetry.core.pose.classifier import ActionClassifier
 from facetry.core.pose.familiarity import Exemplars
 from facetry.core.pose.gradient_encoder import GradientEncoder
+from facetry.core.pose.motion_energy import ENERGY_LENGTH
 from facetry.core.pose.neural.encoder import PatchBasis
-from facetry.core.pose.neural.segmentation import FEATURE_LENGTH
 from facetry.core.pose.training.selection import FeatureKind
 from facetry.core.stored import Stored
 from facetry.core.types import Array, Floats
@@ -65,9 +65,9 @@ class PoseState:
     confusions: dict[str, dict[str, dict[str, NonNegativeInt]]]
     """A cross-validation's counts `[true][given]`, for clips and for stills."""
     weights: str | None = None
-    """The network that a `PatchBasis` or `appearance` needs."""
-    appearance: Exemplars | None = None
-    """How the actions look to the network, if a model of gradients has used it in training."""
+    """The network that a `PatchBasis` needs."""
+    motion_energy: Exemplars | None = None
+    """What the actions move, in a model of gradients that was fitted on clips."""
 
     @property
     def descriptor_length(self) -> int:
@@ -88,8 +88,8 @@ class PoseState:
     def check(self) -> None:
         if self.classifier.poses.shape != (self.descriptor_length, self.action_count + 4):
             raise ValueError("its pose network does not fit its pose basis and its labels")
-        if self.appearance and self.appearance.shape != (FEATURE_LENGTH, self.action_count):
-            raise ValueError("its exemplars do not fit the network and its labels")
+        if self.motion_energy and self.motion_energy.shape != (ENERGY_LENGTH, self.action_count):
+            raise ValueError("its exemplars of motion do not fit its labels")
 
 
 class PersonPose(Detection):

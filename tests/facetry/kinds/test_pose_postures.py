@@ -7,15 +7,10 @@ import pytest
 from matplotlib.cbook import get_sample_data
 from PIL import Image
 
-from facetry import weights
 from facetry.core.detection.boxes import as_boxes, box_iou
-from facetry.core.pose.encoder import Sightings
-from facetry.core.pose.familiarity import Exemplars
-from facetry.core.pose.neural.appearance import AppearanceCheck, window_features
 from facetry.datasets import read_upload
 from facetry.errors import InputError
 from facetry.inputs import File
-from facetry.kinds.pose.examples import footage_of
 from tests.facetry.kinds.test_pose import animation, ask, fit, imported, stills
 from tests.photos import photo
 from tests.support import png, zipped
@@ -102,13 +97,3 @@ def test_it_says_so_when_it_has_not_found_the_people():
         fit(folders(empty), features={"kind": "neural"})
     fit(data := folders(empty))
     assert any("The network sees no person in most training items" in each for each in data.warnings)
-
-
-def test_the_networks_check_tells_when_a_track_stops_looking_like_its_action():
-    data = clip(*(room(at, ("upright" if at < 8 else "inverted", 100)) for at in range(16)))
-    footage, frames, anchors = footage_of(data, data[0]), np.arange(16), as_boxes([[120, 63, 48, 132]] * 16)
-    taught = np.array([0, 1, 3, 4, 5, 7])
-    features = window_features(weights.network(), footage, taught, anchors[taught])
-    check = AppearanceCheck(weights.network(), Exemplars.fit(features, 0 * taught, taught, taught, 1, 0))
-    novelty = check.novelty(footage, Sightings(16, frames, anchors, None, None), 0 * frames)
-    assert novelty[:7].max() < 1 < novelty[10:].min()

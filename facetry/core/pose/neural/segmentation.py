@@ -20,7 +20,7 @@ from facetry.core.detection.boxes import Size, as_boxes, box_centres, nms
 from facetry.core.detection.class_detector import NmsThresholds
 from facetry.core.detection.pyramid import TO_RGB, Pyramid
 from facetry.core.detection.regression import unit_rows
-from facetry.core.network import PATCH, WIDTH, Grid, Network, grid_for
+from facetry.core.network import PATCH, WIDTH, Network, grid_for
 from facetry.core.types import Floats
 
 MIN_PATCHES, MAX_PATCHES = 300, 1600  # In an image. The first take about 50 ms of a core, and the last ten times that.
@@ -54,17 +54,12 @@ class Segmentation:
     @classmethod
     def of(cls, network: Network, pyramid: Pyramid, patches: int) -> Self:
         grid = grid_for(pyramid.size[1], pyramid.size[0], patches)
-        return cls.within(network, pyramid, np.array([0, 0, *pyramid.size], float), grid)
-
-    @classmethod
-    def within(cls, network: Network, pyramid: Pyramid, box: Floats, grid: Grid) -> Self:
-        """Of the box (4,), as if it were the image."""
         rows, columns = grid
         planes = np.empty((1, 3, rows * PATCH, columns * PATCH), np.float32)
-        pyramid.fill(planes, as_boxes(box), 3)
+        pyramid.fill(planes, as_boxes([0, 0, *pyramid.size]), 3)
         colours = (np.moveaxis(planes[0], 0, -1) @ TO_RGB).clip(0, 1)
         (features,) = network.patches((colours * 255).astype(np.uint8), grid)
-        return cls((math.ceil(box[2]), math.ceil(box[3])), features, features @ _probe()[:-1] + _probe()[-1])
+        return cls(pyramid.size, features, features @ _probe()[:-1] + _probe()[-1])
 
     def people(self) -> tuple[Floats, Floats]:
         """The boxes (n, 4) and scores (n,) of the connected regions, best first. People who touch are one region."""

@@ -108,8 +108,6 @@ class PoseTrainer:
         self.builder: TrainingDataBuilder | None = None
         self.network_saw_nobody = False
         """Whether, in the last `fit`, the network saw nobody in most of the frames without boxes that it checked."""
-        self.network_in_use: Network | None = None
-        """The network, once something has needed it."""
         self._kind = kind
         self._load_network = load_network
         self._neural: NeuralTrainer | None = None
@@ -153,8 +151,7 @@ class PoseTrainer:
 
     @cached_property
     def _network(self) -> Network | None:
-        self.network_in_use = None if self._kind == "gradients" else self._load_network()
-        return self.network_in_use
+        return None if self._kind == "gradients" else self._load_network()
 
     def _references(self, indices: Sequence[int], seed: int) -> list[_Reference]:
         """Some random frames, with their people's boxes. Without boxes, those of the network's best person."""

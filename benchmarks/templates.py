@@ -10,7 +10,7 @@ from benchmarks import labelled_sets as sets
 from benchmarks.detector import SIGNS, at_default_threshold, found_by
 from benchmarks.harness import SEEDS, Row, comparison, median_of
 from facetry.core.detection.boxes import as_boxes
-from facetry.core.detection.correlation import correlate
+from facetry.core.detection.gradients.correlation import correlate
 from facetry.core.detection.pyramid import Pyramid
 from facetry.core.detection.regression import solve_psd
 from facetry.core.detection.template import RIDGE, fit_jointly, fit_term_by_term

@@ -1,11 +1,13 @@
-"""Sliding-window object detection with separable templates.
+"""Object detection by least squares, in two stages, on two kinds of channels.
 
-Detecting (`detector`): an image `pyramid` is scanned (`scan`) with each label's `template`. The peaks are proposals,
-which a box regressor and a kernel `verifier` refine, and non-maximum suppression thins out (`class_detector`).
+    step        shared                     `gradients`                      `neural`
+    channels    `pyramid`                  histograms, at every scale       a network's tokens, at one
+    propose     `template`                 the peaks of a template's scan   the peaks and blobs of maps
+    refine      `second_stage`, `ridge`    on a finer `window`              on a window of the maps
+    suppress    `boxes`                    NMS                              NMS, voting and decay
+    score       `calibration`              of each label                    of any label, times a classifier's share
+    rank        `detector`
 
-Training (`gradient_training`): each label's boxes give its scan `geometry`, `sampling` cuts its windows, and
-`class_trainer` fits both stages with hard negative mining and calibrates them on out-of-fold detections.
-
-Where that falls short, `training` also fits both stages on a network's tokens (`neural`), and each label's `choice`
-between them is made by cross-validation.
+`training` fits both stages to `scene`s on gradients, and on tokens too where those fall short. Either way, detections
+out of fold (`near_duplicates`, `evaluation`) calibrate the scores, and make each label's `choice` of channels.
 """

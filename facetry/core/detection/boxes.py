@@ -8,6 +8,8 @@ from facetry.kernels import const, kernel
 
 Size = tuple[int, int]
 """Width and height."""
+Found = dict[str, tuple[Floats, Floats]]
+"""Boxes and their scores, by label."""
 
 
 def as_boxes(values: object) -> Floats:
@@ -61,6 +63,11 @@ def box_iou(first: Floats, second: Floats) -> Floats:
     intersection = box_intersection(first, second)
     union = box_area(first)[:, None] + box_area(second) - intersection
     return np.asarray(intersection / np.maximum(union, 1e-12))
+
+
+def box_containment(first: Floats, second: Floats) -> Floats:
+    """The intersection over the smaller box (n, m) of each pair of boxes."""
+    return np.asarray(box_intersection(first, second) / np.minimum.outer(box_area(first), box_area(second)))
 
 
 def nms(boxes: Floats, scores: Floats, iou: float, limit: int, containment: float = 1.0) -> Indices:

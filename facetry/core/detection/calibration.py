@@ -1,7 +1,10 @@
 """Margins to probabilities, by Platt scaling."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from facetry.core.types import Floats, Mask
 
@@ -13,18 +16,36 @@ PRIOR_PRECISION = np.array([0.1, 0.3])
 NEWTON_STEPS = 50
 
 
-def platt_scaling(margins: Floats, correct: Mask) -> tuple[float, float]:
-    """The slope a and offset b of P(correct) = σ(a · margin + b), for margins (n) and whether each is correct (n).
+@dataclass(frozen=True)
+class Calibration:
+    """P(correct) = σ(slope · margin + offset) (Platt, 1999)."""
 
-    It is logistic regression with a Gaussian prior, solved by Newton's method (Platt, 1999).
-    """
-    design = np.column_stack([margins, np.ones(len(margins))])
-    parameters = PRIOR_MEAN
-    for _ in range(NEWTON_STEPS):
-        probabilities = expit(design @ parameters)
-        gradient = (probabilities - correct) @ design + PRIOR_PRECISION * (parameters - PRIOR_MEAN)
-        hessian = design.T * (probabilities * (1 - probabilities)) @ design + np.diag(PRIOR_PRECISION)
-        step = np.linalg.solve(hessian, gradient)
-        parameters = parameters - step / max(1, np.abs(step).max())
-    slope, offset = parameters.tolist()
-    return max(slope, 1.0), offset
+    slope: float = 1.0
+    offset: float = 0.0
+
+    @classmethod
+    def fit(cls, margins: Floats, correct: Mask) -> Self:
+        """From margins (n) and whether each is correct (n): logistic regression with a Gaussian prior, by Newton."""
+        design = np.column_stack([margins, np.ones(len(margins))])
+        parameters = PRIOR_MEAN
+        for _ in range(NEWTON_STEPS):
+            probabilities = expit(design @ parameters)
+            gradient = (probabilities - correct) @ design + PRIOR_PRECISION * (parameters - PRIOR_MEAN)
+            hessian = design.T * (probabilities * (1 - probabilities)) @ design + np.diag(PRIOR_PRECISION)
+            step = np.linalg.solve(hessian, gradient)
+            parameters = parameters - step / max(1, np.abs(step).max())
+        slope, offset = parameters.tolist()
+        return cls(max(slope, 1.0), offset)
+
+    def check(self) -> None:
+        if self.slope < 1:
+            raise ValueError("a calibration's slope is out of range")
+
+    def __call__(self, margins: Floats) -> Floats:
+        return np.asarray(expit(self.slope * margins.astype(np.float64) + self.offset))
+
+    def margin_at(self, score: float) -> float:
+        return (float(logit(score)) - self.offset) / self.slope
+
+
+UNCALIBRATED = Calibration()

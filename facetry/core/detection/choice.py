@@ -1,10 +1,14 @@
-"""Which features each label gets, from its cross-validated AP with each kind."""
+"""What the caller has chosen, and which features each label gets from its cross-validated AP with each kind."""
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+
+from facetry.core.detection.boxes import Size
+from facetry.core.detection.template import Estimator
 
 FeatureKind = Literal["gradients", "neural", "both"]
 
@@ -17,6 +21,23 @@ MIN_OBJECTS = 6
 COSTS: Mapping[FeatureKind, float] = {"gradients": 0, "neural": 0.02, "both": 0.02}
 # A label's own AP counts as much as all labels' mean if it has this many objects. That of a few objects is noise.
 PRIOR_OBJECTS = 20
+
+
+@dataclass(frozen=True)
+class DetectorConfig:
+    """What is None is chosen from the training data."""
+
+    features: FeatureKind | None = None
+    paper: bool = False
+    """The published algorithm: term by term, on pixels."""
+    estimator: Estimator = "rls"
+    stages: Literal[1, 2] | None = None
+    rank: int | None = None
+    window: Size | None = None
+    """The width and height, in pixels, to which the scan scales a box."""
+    mirror: bool | None = None
+    """Whether to augment the examples with horizontal flips."""
+    seed: int = 0
 
 
 def falling_short(precisions: Mapping[str, float], objects: Mapping[str, int]) -> list[str]:

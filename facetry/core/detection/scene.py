@@ -12,6 +12,8 @@ from facetry.core.detection.boxes import Size, as_boxes, clip_boxes
 from facetry.core.detection.pyramid import Pyramid
 from facetry.core.types import Array, Floats, Indices, Mask
 
+# A box with a shorter side than this, in pixels, shows too little to learn from.
+MIN_BOX_SIDE = 4
 # Holds a few hundred ordinary photos.
 PYRAMID_CACHE_BYTES = 2**29
 # Holds the channels of the few dozen photos that most detectors are trained on.
@@ -75,6 +77,10 @@ class SceneBoxes:
         return self.boxes[self.rows_of(scene)]
 
 
+def large_enough(annotated: SceneBoxes) -> SceneBoxes:
+    return annotated[annotated.boxes[:, 2:].min(axis=1) >= MIN_BOX_SIDE]
+
+
 def sizes_of(scenes: Sequence[Scene]) -> Indices:
     """Widths and heights (n, 2)."""
     return np.array([scene.size for scene in scenes])
@@ -85,6 +91,13 @@ def groups_of(scenes: Sequence[Scene]) -> Indices:
     numbers: dict[Hashable, int] = {}
     keys = ((index,) if scene.group is None else (None, scene.group) for index, scene in enumerate(scenes))
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+
+
+def deal_folds(groups: Indices, by_label: Sequence[Indices | Mask], count: int) -> Indices:
+    """Each scene's fold. `by_label` picks each label's scenes, and the groups of the rarest are dealt out first."""
+    holders = sorted((np.unique(groups[each]) for each in by_label), key=len)
+    order = dict.fromkeys(np.concatenate([*holders, np.unique(groups)]).tolist())
+    return np.asarray(np.argsort(list(order))[groups] % count)
 
 
 def interleave(among: Indices, by_label: Sequence[Indices], rng: np.random.Generator) -> list[int]:

@@ -1,23 +1,23 @@
 """A detector's training: on gradients, and then on the network's tokens if gradients fall short for some label."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, get_args
 
 import numpy as np
 
 from facetry.core.detection.boxes import box_area, box_iou
-from facetry.core.detection.choice import FeatureKind, choose, falling_short
-from facetry.core.detection.class_trainer import ClassFit, DetectorConfig
+from facetry.core.detection.choice import DetectorConfig, FeatureKind, choose, falling_short
 from facetry.core.detection.detector import CROSS_LABEL_NMS_IOU, Detector
 from facetry.core.detection.evaluation import OutOfFoldDetections
-from facetry.core.detection.geometry import large_enough
-from facetry.core.detection.gradient_training import train_on_gradients
+from facetry.core.detection.gradients.class_trainer import ClassFit
+from facetry.core.detection.gradients.detector import GradientDetector
+from facetry.core.detection.gradients.sampling import MAX_OBJECTS
+from facetry.core.detection.gradients.trainer import train_on_gradients
 from facetry.core.detection.neural.detector import NeuralFeatures
 from facetry.core.detection.neural.tokens import MIN_SPAN, PatchScale
-from facetry.core.detection.neural.trainer import NeuralFit, NeuralTask, train_neural
-from facetry.core.detection.sampling import MAX_OBJECTS
-from facetry.core.detection.scene import Scene, SceneBoxes, interleave
+from facetry.core.detection.neural.trainer import NeuralTask, train_neural
+from facetry.core.detection.scene import Scene, SceneBoxes, interleave, large_enough
 from facetry.core.network import Network
 from facetry.core.types import Report, silent, within
 
@@ -57,39 +57,41 @@ def train_detector(
     report: Report = silent,
     network: Callable[[Report], Network] | None = None,
 ) -> DetectorFit:
-    """Every label needs a box that `geometry.large_enough` keeps. Boxes of other labels are background.
+    """Every label needs a box that `scene.large_enough` keeps. Boxes of other labels are background.
 
     `network` is called only if it is needed. Without it, all labels use gradients.
     """
     config = config or DetectorConfig()
     rng = np.random.default_rng(config.seed)
     share = _GRADIENT_SHARE if network else 1
-    trained = DetectorFit(Detector({}, 0, _labels_are_exclusive(scenes, labels)), {}, {}, 0)
-    weak = list(labels)
+    exclusive = _labels_are_exclusive(scenes, labels)
+    fits: dict[str, ClassFit] = {}
+    used = 0
     if config.features in (None, "gradients") or not network:
-        trained = _with_gradients(trained, scenes, labels, config, rng, within(report, 0, share))
-        weak = _weak_labels(trained.class_fits)
+        fits, used = train_on_gradients(scenes, labels, config, rng, within(report, 0, share))
+    tried = {label: LabelFit({"gradients": fit.out_of_fold}, fit.cross_validated) for label, fit in fits.items()}
+    chosen: dict[str, FeatureKind] = dict.fromkeys(fits, "gradients")
+
+    neural = None
+    weak = _weak_labels(fits) if fits else labels
     if network and weak and config.features != "gradients":
         loaded = network(within(report, share, share))
-        task = _neural_task(trained, scenes, labels, weak, config.features, rng)
-        trained = _with_network(trained, labels, train_neural(task, loaded, rng, within(report, share, 1)))
+        task = _neural_task(fits, scenes, labels, weak, config.features, exclusive, rng)
+        neural_fit = train_neural(task, loaded, rng, within(report, share, 1))
+        for label in task.labels:
+            found = dict(tried[label].out_of_fold) if label in tried else {}
+            found |= {kind: each[label] for kind, each in neural_fit.out_of_fold.items()}
+            tried[label] = LabelFit(found, label in neural_fit.cross_validated)
+        chosen |= _best_features({label: tried[label] for label in task.labels})
+        neural = neural_fit.detector({label: kind for label, kind in chosen.items() if kind != "gradients"})
+        used = max(used, len(task.scenes))
+
+    by_label = {label: fit.detector for label, fit in fits.items() if chosen[label] == "gradients"}
     # Half the best F1, which for calibrated scores is where F1 peaks (Lipton, Elkan and Naryanaswamy, 2014).
-    best_f1 = OutOfFoldDetections.concatenate([trained.out_of_fold(label) for label in labels]).curve.best_f1
-    return replace(trained, detector=replace(trained.detector, threshold=max(best_f1 / 2, MIN_THRESHOLD)))
-
-
-def _with_gradients(
-    trained: DetectorFit,
-    scenes: Sequence[Scene],
-    labels: Sequence[str],
-    config: DetectorConfig,
-    rng: np.random.Generator,
-    report: Report,
-) -> DetectorFit:
-    fits, scenes_used = train_on_gradients(scenes, labels, config, rng, report)
-    detector = replace(trained.detector, class_detectors={label: fit.detector for label, fit in fits.items()})
-    label_fits = {label: LabelFit({"gradients": fit.out_of_fold}, fit.cross_validated) for label, fit in fits.items()}
-    return DetectorFit(detector, label_fits, fits, scenes_used)
+    curve = OutOfFoldDetections.concatenate([tried[label].out_of_fold[chosen[label]] for label in labels]).curve
+    threshold = max(curve.best_f1 / 2, MIN_THRESHOLD)
+    detector = Detector(list(labels), GradientDetector(by_label) if by_label else None, neural, threshold, exclusive)
+    return DetectorFit(detector, tried, fits, used)
 
 
 def _weak_labels(fits: Mapping[str, ClassFit]) -> list[str]:
@@ -106,11 +108,12 @@ def _is_from_photos(fit: ClassFit) -> bool:
 
 
 def _neural_task(
-    trained: DetectorFit,
+    fits: Mapping[str, ClassFit],
     scenes: Sequence[Scene],
     labels: Sequence[str],
     weak: Sequence[str],
     features: FeatureKind | None,
+    exclusive: bool,
     rng: np.random.Generator,
 ) -> NeuralTask:
     """The `weak` labels set the scale. The others take part if their objects are large enough at it."""
@@ -122,34 +125,21 @@ def _neural_task(
             return True
         patch_sizes = [scale.patch_size(scenes[index].size) for index in objects[label].scenes]
         spans = np.sqrt(box_area(objects[label].boxes)) / patch_sizes
-        return _is_from_photos(trained.class_fits[label]) and bool(np.median(spans) >= MIN_SPAN)
+        return _is_from_photos(fits[label]) and bool(np.median(spans) >= MIN_SPAN)
 
     chosen = list(filter(takes_part, labels))
     order = interleave(np.arange(len(scenes)), [objects[label].scenes for label in chosen], rng)[:MAX_NEURAL_SCENES]
     kinds = [kind for kind in get_args(NeuralFeatures) if features in (None, kind)]
-    return NeuralTask([scenes[index] for index in order], chosen, scale, kinds, trained.detector.exclusive)
+    return NeuralTask([scenes[index] for index in order], chosen, scale, kinds, exclusive)
 
 
-def _with_network(trained: DetectorFit, labels: Sequence[str], neural: NeuralFit) -> DetectorFit:
-    """Each label gets the kind of features that did best."""
-    fits = dict(trained.label_fits)
-    for label in neural.task.labels:
-        tried = dict(fits[label].out_of_fold) if label in fits else {}
-        for kind, detections in neural.out_of_fold.items():
-            tried[kind] = detections[label]
-        fits[label] = LabelFit(tried, label in neural.cross_validated)
-    precisions = {
-        label: {kind: each.curve.average_precision for kind, each in fits[label].out_of_fold.items()}
-        for label in neural.task.labels
-    }
-    kind = neural.task.features[0]
-    objects = {label: fits[label].out_of_fold[kind].objects * fits[label].cross_validated for label in precisions}
-    chosen = {label: kind for label, kind in choose(precisions, objects).items() if kind != "gradients"}
-    detector = trained.detector
-    if chosen:
-        others = {label: each for label, each in detector.class_detectors.items() if label not in chosen}
-        detector = replace(detector, class_detectors=others, neural=neural.detector(chosen), order=list(labels))
-    return DetectorFit(detector, fits, trained.class_fits, max(trained.scenes_used, len(neural.task.scenes)))
+def _best_features(tried: Mapping[str, LabelFit]) -> dict[str, FeatureKind]:
+    precisions = {}
+    objects = {}
+    for label, (found, cross_validated) in tried.items():
+        precisions[label] = {kind: each.curve.average_precision for kind, each in found.items()}
+        objects[label] = [*found.values()][-1].objects * cross_validated
+    return choose(precisions, objects)
 
 
 def _labels_are_exclusive(scenes: Sequence[Scene], labels: Sequence[str]) -> bool:

@@ -40,7 +40,7 @@ class GradientEncoder:
         return len(self.bases.pose)
 
     def check(self) -> None:
-        if self.crops.verifier and self.crops.verifier.support.shape[1] != HOG_LENGTH:
+        if self.crops.verifier and self.crops.verifier.shape != (HOG_LENGTH, 1):
             raise ValueError("its crop classifier does not fit its windows")
 
     def find(self, pyramid: Pyramid, threshold: float, limit: int, min_height: float | None, augment: bool) -> People:

@@ -2,7 +2,7 @@
 
 from facetry.datasets import boxes_by_frame
 from facetry.kinds.detection.example import ExamplePhoto, draw_detections
-from facetry.kinds.detection.format_1 import detector_from_format_1, example_from_format_1
+from facetry.kinds.detection.format_1 import detector_from_format_1, example_from_format_1, verifier_from_format_1
 from facetry.kinds.detection.frames import answer_frames, read_frames
 from facetry.kinds.detection.held_out import count_trained_on, file_hashes, held_out_splits
 from facetry.kinds.detection.query import (
@@ -34,4 +34,5 @@ __all__ = [
     "is_truncated",
     "read_frames",
     "score_detections",
+    "verifier_from_format_1",
 ]

@@ -7,6 +7,8 @@ import numpy as np
 
 from facetry.core.detection.boxes import as_boxes
 from facetry.core.detection.detector import Detections
+from facetry.core.detection.gradients.class_detector import MAX_DELTA
+from facetry.core.detection.gradients.verifier import verifier_of
 from facetry.core.types import Array
 from facetry.export import SavedModel
 from facetry.kinds.detection.example import ExamplePhoto
@@ -40,8 +42,11 @@ def detector_from_format_1(arrays: Mapping[str, Array], labels: Sequence[str], p
         bias, slope, offset = hidden("scoring").tolist()
         second_stage = None
         if f"_{prefix}aligner_{number}" in arrays:
-            verifier = {"support": hidden("support"), "duals": hidden("duals"), "width": hidden("width").item()}
-            second_stage = {"regressor": {"weights": hidden("aligner")}, "verifier": verifier}
+            second_stage = {
+                "regressors": [{"weights": hidden("aligner").T.copy()}],
+                "verifier": verifier_from_format_1(*map(hidden, ("support", "duals", "width"))),
+                "max_delta": MAX_DELTA,
+            }
         return {
             "geometry": {
                 "window": window,
@@ -57,9 +62,12 @@ def detector_from_format_1(arrays: Mapping[str, Array], labels: Sequence[str], p
             },
             "nms_thresholds": {"iou": iou, "containment": containment},
             "second_stage": second_stage,
-            "slope": slope,
-            "offset": offset,
+            "calibration": {"slope": slope, "offset": offset},
         }
 
-    class_detectors = {label: class_detector(number) for number, label in enumerate(labels)}
-    return {"class_detectors": class_detectors, "threshold": threshold, "exclusive": exclusive}
+    gradients = {"by_label": {label: class_detector(number) for number, label in enumerate(labels)}}
+    return {"labels": labels, "gradients": gradients, "neural": None, "threshold": threshold, "exclusive": exclusive}
+
+
+def verifier_from_format_1(support: Array, duals: Array, width: Array) -> dict[str, Any]:
+    return vars(verifier_of(support, duals, width.item()))

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from facetry.core.detection.boxes import as_boxes
-from facetry.core.detection.geometry import MIN_BOX_SIDE
-from facetry.core.detection.scene import Scene
+from facetry.core.detection.scene import MIN_BOX_SIDE, Scene
 from facetry.core.parallel import parallel_map
 from facetry.datasets import BACKGROUND, Collection, Item
 from facetry.datasets.joined import listing

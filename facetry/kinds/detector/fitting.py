@@ -6,17 +6,15 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from facetry import weights
 from facetry.core.detection.boxes import box_iou
 from facetry.core.detection.detector import Detector
 from facetry.core.detection.evaluation import PrecisionRecall
-from facetry.core.detection.geometry import are_patches
+from facetry.core.detection.gradients.geometry import are_patches
 from facetry.core.detection.missing_boxes import MIN_SCENES, check_empty_scenes
 from facetry.core.detection.neural.tokens import MIN_SPAN
 from facetry.core.detection.pyramid import Pyramid
-from facetry.core.detection.scan import response_map
 from facetry.core.detection.scene import Scene, downscaled_size
 from facetry.core.detection.training import DetectorFit, train_detector
 from facetry.core.network import Network
@@ -216,14 +214,7 @@ def _example(detector: Detector, scenes: Sequence[Scene], network: Network | Non
     pyramid = Pyramid(pixels, scene.size)
     example = ExamplePhoto.of(pixels, scene.size, detector.detect(pyramid, network=network))
     height, width, _ = example.pixels.shape
-    maps = {
-        label: response_map(pyramid, each.search(scene.size, threshold=0), height, width)
-        for label, each in detector.class_detectors.items()
-    }
-    if detector.neural and network:
-        for label, by_patch in detector.neural.response_maps(pyramid, network).items():
-            maps[label] = np.asarray(Image.fromarray(by_patch).resize((width, height), Image.Resampling.BILINEAR))
-    return example, np.maximum([maps[label] for label in detector.labels], -1, dtype=np.float32)
+    return example, detector.response_maps(pyramid, network, (width, height))
 
 
 def _curve_points(curve: PrecisionRecall, detector: Detector) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any, Self
 from PIL import Image
 
 from facetry.core.cost import Cost
-from facetry.core.detection.gradient_training import LABELS_AT_ONCE
+from facetry.core.detection.gradients.trainer import LABELS_AT_ONCE
 from facetry.core.detection.neural.tokens import CHANNELS
 from facetry.core.detection.neural.views import patch_budget
 from facetry.core.detection.scene import FEATURE_CACHE_BYTES, PYRAMID_CACHE_BYTES

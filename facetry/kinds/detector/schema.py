@@ -7,8 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from facetry import weights
-from facetry.core.detection.choice import FeatureKind
-from facetry.core.detection.class_trainer import DetectorConfig
+from facetry.core.detection.choice import DetectorConfig, FeatureKind
 from facetry.core.detection.detector import Detector
 from facetry.core.detection.template import Estimator
 from facetry.core.network import Network

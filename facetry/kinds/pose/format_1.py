@@ -6,7 +6,7 @@ import numpy as np
 
 from facetry.core.pose.data.training_data import PERSON
 from facetry.export import SavedModel
-from facetry.kinds.detection import detector_from_format_1, example_from_format_1
+from facetry.kinds.detection import detector_from_format_1, example_from_format_1, verifier_from_format_1
 
 
 def pose_state(saved: SavedModel) -> dict[str, Any]:
@@ -17,7 +17,8 @@ def pose_state(saved: SavedModel) -> dict[str, Any]:
         return {"centres": centres, "width": arrays[f"{prefix}_width"].item(), "weights": f"{prefix}_weights"}
 
     bases = {"pose": "pose_basis", "background": "background_basis", "paper": paper}
-    locator: dict[str, Any] = {"calibration": arrays["_scoring"].tolist()}
+    slope, offset, threshold = arrays["_scoring"].tolist()
+    locator: dict[str, Any] = {"calibration": [{"slope": slope, "offset": offset}, threshold]}
     verifier = motion = None
     if paper:
         locator |= {"bases": bases, "median_height": arrays["_stature"].item()}
@@ -27,7 +28,7 @@ def pose_state(saved: SavedModel) -> dict[str, Any]:
             "refiner": {"axes": "_inspector_axes", "network": network("_inspector", "_inspector")},
             "small_height": arrays["_small"].tolist(),
         }
-        verifier = {"support": "_crop_support", "duals": "_crop_duals", "width": arrays["_crop_width"].item()}
+        verifier = verifier_from_format_1(arrays["_crop_support"], arrays["_crop_duals"], arrays["_crop_width"])
     if "_movement_axes" in arrays:
         motion = {"axes": "_movement_axes", "network": network("_movements", "_movement")}
     slope, offset = arrays["_crop_scoring"].tolist()
@@ -38,7 +39,7 @@ def pose_state(saved: SavedModel) -> dict[str, Any]:
         "encoder": {
             "bases": bases,
             "locator": locator,
-            "crops": {"verifier": verifier, "slope": slope, "offset": offset},
+            "crops": {"verifier": verifier, "calibration": {"slope": slope, "offset": offset}},
         },
         "classifier": {"poses": network("primitives", "_pose"), "motion": motion},
         "histograms": "histograms",

@@ -11,10 +11,10 @@ from typing import Annotated, Self
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from facetry.core.detection.neural.ridge import predict
 from facetry.core.detection.neural.tokens import CHANNELS, PatchImage, patches_under
 from facetry.core.detection.neural.views import View, drawn_objects
 from facetry.core.detection.regression import balanced_weights, solve_psd, unit_rows
+from facetry.core.detection.ridge import predict
 from facetry.core.parallel import parallel_map, slices
 from facetry.core.stored import Stored
 from facetry.core.types import Floats, Indices, Mask

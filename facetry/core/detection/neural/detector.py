@@ -6,18 +6,20 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
+from PIL import Image
 
 from facetry.core.detection.boxes import (
+    Found,
     Size,
     as_boxes,
     box_area,
     box_centres,
-    box_intersection,
+    box_containment,
     box_iou,
     clip_boxes,
     nms,
 )
+from facetry.core.detection.calibration import Calibration
 from facetry.core.detection.neural.classifier import BoxClassifier
 from facetry.core.detection.neural.familiarity import Familiarity
 from facetry.core.detection.neural.maps import MapRegressor, ObjectMaps
@@ -30,8 +32,6 @@ from facetry.core.parallel import slices
 from facetry.core.types import Floats, Indices
 
 NeuralFeatures = Literal["neural", "both"]
-Found = dict[str, tuple[Floats, Floats]]
-"""Boxes and scores, by label."""
 
 # Boxes that overlap more are one object.
 NMS_IOU = 0.55
@@ -85,9 +85,7 @@ class Candidates(NamedTuple):
 @dataclass(frozen=True)
 class CalibratedRefiner:
     refiner: Refiner
-    slope: float
-    """Of Platt scaling, like `offset`."""
-    offset: float
+    calibration: Calibration
 
     def scores(self, candidates: Candidates, exclusive: bool) -> Floats:
         """The probability (n, labels) that each box is an object of each label, or 0 for its unlikely labels."""
@@ -95,11 +93,7 @@ class CalibratedRefiner:
         if not exclusive:  # An object's several labels share its probability.
             shares = shares / shares.max(axis=1, keepdims=True)
         is_likely = (-shares).argsort(axis=1).argsort(axis=1) < LABELS_PER_BOX
-        return np.asarray(expit(self.slope * candidates.margins + self.offset)[:, None] * shares * is_likely)
-
-    def floor(self, threshold: float) -> float:
-        """The least margin of a box with this score."""
-        return (float(logit(threshold)) - self.offset) / self.slope
+        return np.asarray(self.calibration(candidates.margins)[:, None] * shares * is_likely)
 
 
 @dataclass(frozen=True)
@@ -114,41 +108,39 @@ class NeuralDetector:
     """All that it tells apart."""
     features: Mapping[str, NeuralFeatures]
     """The labels that it answers for, each with its refiner."""
+    exclusive: bool
+    """Whether an object has only one label."""
 
     def check(self) -> None:
         counts = {self.maps.label_weights.shape[1], self.classifier.weights.shape[1] if self.classifier else 1}
         if counts != {len(self.labels)} or not self.features or not self.features.keys() <= set(self.labels):
             raise ValueError("its neural templates do not fit its labels")
-        if self.refiners.keys() != set(self.features.values()) or any(
-            each.slope < 1 for each in self.refiners.values()
-        ):
+        if self.refiners.keys() != set(self.features.values()):
             raise ValueError("its second stages do not fit its labels")
 
     def detect(
-        self, pyramid: Pyramid, network: Network, threshold: float, exclusive: bool, min_size: float | None = None
+        self, pyramid: Pyramid, network: Network | None, threshold: float, _: int, min_size: float | None
     ) -> Found:
-        """Down to `threshold` or lower."""
         threshold = min(threshold, LIKELY_SCORE)
         usual, *others = self._patch_sizes(pyramid.size, min_size)
-        found = self._detect(pyramid, network, usual, threshold, exclusive)
+        found = self._detect(pyramid, network, usual, threshold)
         best = _best_score(found)
         if not others or best >= SURE_SCORE:
             return found
         if best >= LIKELY_SCORE:
             crop = self._crop_around_best(found, pyramid.size)
-            if _best_score(self._detect(pyramid, network, others[0], threshold, exclusive, crop)) < SURE_SCORE:
+            if _best_score(self._detect(pyramid, network, others[0], threshold, crop)) < SURE_SCORE:
                 return found
-        rescaled = self._detect(pyramid, network, others[0], threshold, exclusive)
+        rescaled = self._detect(pyramid, network, others[0], threshold)
         return rescaled if _best_score(rescaled) >= SURE_SCORE else found
 
-    def classify(self, pyramid: Pyramid, network: Network, exclusive: bool) -> dict[str, float]:
+    def classify(self, pyramid: Pyramid, network: Network | None) -> dict[str, float]:
         """Each label's best score in the image, when that is scaled as one object would be."""
         patch_size = math.sqrt(math.prod(pyramid.size)) / self.scale.object_span
-        found = self._detect(pyramid, network, patch_size, 0, exclusive)
+        found = self._detect(pyramid, network, patch_size, 0)
         return {label: float(scores.max(initial=0)) for label, (_, scores) in found.items()}
 
-    def zoom(self, size: Size, min_size: float | None = None) -> float:
-        """The factor by which an image may be downscaled without loss."""
+    def zoom(self, size: Size, min_size: float | None) -> float:
         return PATCH / min(self._patch_sizes(size, min_size))
 
     def template(self, label: str) -> Template:
@@ -157,10 +149,10 @@ class NeuralDetector:
         one = np.ones((1, 1), np.float32)
         return Template([np.array([channels]), one, one], float(bias) - 1)
 
-    def response_maps(self, pyramid: Pyramid, network: Network) -> dict[str, Floats]:
-        """Each label's response at each patch."""
+    def response_maps(self, pyramid: Pyramid, network: Network | None, size: Size) -> dict[str, Floats]:
         maps = self.maps.label_maps(_patch_image(pyramid, network, self.scale.patch_size(pyramid.size)))
-        return {label: 2 * maps[..., self.labels.index(label)] - 1 for label in self.features}
+        images = {label: Image.fromarray(2 * maps[..., self.labels.index(label)] - 1) for label in self.features}
+        return {label: np.asarray(image.resize(size, Image.Resampling.BILINEAR)) for label, image in images.items()}
 
     def _patch_sizes(self, size: Size, min_size: float | None) -> list[float]:
         """Objects keep their share of a photo. Small ones may instead keep their pixels, as in a mosaic or a crop."""
@@ -177,10 +169,9 @@ class NeuralDetector:
     def _detect(
         self,
         pyramid: Pyramid,
-        network: Network,
+        network: Network | None,
         patch_size: float,
         threshold: float,
-        exclusive: bool,
         crop: Floats | None = None,
     ) -> Found:
         """Boxes are relative to the `crop`, if there is one."""
@@ -191,16 +182,20 @@ class NeuralDetector:
         found = {}
         for features, stage in self.refiners.items():
             refined = stage.refiner(image, maps, proposals)
-            candidates = Candidates.of(image, maps, refined, self.familiarity, self.classifier, stage.floor(threshold))
+            floor = stage.calibration.margin_at(threshold)
+            candidates = Candidates.of(image, maps, refined, self.familiarity, self.classifier, floor)
             boxes = clip_boxes(candidates.boxes * np.tile(np.divide(size, image.size), 2), size)
-            for label, scores in zip(self.labels, stage.scores(candidates, exclusive).T, strict=True):
+            for label, scores in zip(self.labels, stage.scores(candidates, self.exclusive).T, strict=True):
                 if self.features.get(label) == features:
                     kept = (scores > 0) & (box_area(boxes) > 0)
                     found[label] = boxes[kept], scores[kept]
         return found
 
 
-def _patch_image(pyramid: Pyramid, network: Network, patch_size: float, crop: Floats | None = None) -> PatchImage:
+def _patch_image(
+    pyramid: Pyramid, network: Network | None, patch_size: float, crop: Floats | None = None
+) -> PatchImage:
+    assert network
     region = as_boxes([0, 0, *pyramid.size])[0] if crop is None else crop
     rows, columns = grid_of(region[2:].tolist(), patch_size)
     return PatchImage.of(pyramid.rgb(region, rows * PATCH, columns * PATCH), network)
@@ -214,7 +209,7 @@ def _decays(boxes: Floats, labels: Indices) -> Floats:
     """The factor for each box's quality. Boxes are sorted best first."""
     overlaps = np.empty(len(boxes))
     for batch in slices(len(boxes), _BOXES_AT_ONCE):
-        containments = box_intersection(boxes[batch], boxes) / np.minimum.outer(box_area(boxes[batch]), box_area(boxes))
+        containments = box_containment(boxes[batch], boxes)
         same_label = labels[batch, None] == labels
         squares = box_iou(boxes[batch], boxes) ** 2 + CONTAINMENT_WEIGHT * containments**2 * same_label
         overlaps[batch] = np.tril(squares, batch.start - 1).max(axis=1)

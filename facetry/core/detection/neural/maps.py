@@ -13,10 +13,10 @@ import numpy as np
 from scipy import ndimage
 
 from facetry.core.detection.boxes import as_boxes, box_area, centred_boxes, clip_boxes, nms
-from facetry.core.detection.neural.ridge import RegressionRows, predict, ridge_by_fold
 from facetry.core.detection.neural.tokens import BLOCKS, CHANNELS, PatchImage
 from facetry.core.detection.neural.views import View
 from facetry.core.detection.regression import unit_rows
+from facetry.core.detection.ridge import RegressionRows, predict, ridge_by_fold
 from facetry.core.network import WIDTH
 from facetry.core.parallel import parallel_map, slices
 from facetry.core.stored import Stored

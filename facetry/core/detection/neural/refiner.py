@@ -5,20 +5,20 @@ Each step is kernel ridge regression on a proposal's window: the first stage's m
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from facetry.core.detection.boxes import apply_deltas, box_centres, box_iou, centred_boxes, clip_boxes, encode_deltas
+from facetry.core.detection.boxes import apply_deltas, box_centres, box_iou, centred_boxes, encode_deltas
 from facetry.core.detection.neural.maps import MAP_CHANNELS, ObjectMaps
-from facetry.core.detection.neural.ridge import RegressionRows, predict, ridge_by_fold
 from facetry.core.detection.neural.tokens import PatchImage
 from facetry.core.detection.neural.views import View
-from facetry.core.detection.regression import flatten, rbf_kernel, squared_distances
+from facetry.core.detection.regression import flatten
+from facetry.core.detection.ridge import Regressor
+from facetry.core.detection.second_stage import SecondStage, moved
 from facetry.core.detection.window import Channels, Window
 from facetry.core.parallel import parallel_map
-from facetry.core.stored import Stored
-from facetry.core.types import Floats, Mask
+from facetry.core.types import Floats
 
 # A window has so many cells a side, over this many times its box.
 WINDOW_SIDE = 8
@@ -30,8 +30,6 @@ SIZE_GAIN = 1.5
 # Each regression learns from the boxes that have this IoU with an object, as in Cascade R-CNN (Cai and others, 2018).
 CASCADE_IOUS = (0.35, 0.5)
 MAX_DELTA = 0.7
-# No box is regressed to less than this, in patches.
-MIN_SIDE = 0.2
 # The verifier's target rises from 0 to 1 between these IoUs.
 VERIFIED_IOUS = (0.3, 0.75)
 # Beside its proposals, a view gives about so many jittered boxes of its objects, with deltas of these deviations,
@@ -39,53 +37,6 @@ JITTERED = 12
 JITTER = (0.15, 0.15, 0.3, 0.3)
 # each scaled by a factor in this range.
 JITTER_SCALES = (0.2, 1.3)
-# The kernel is approximated from so many windows (Williams and Seeger, 2001). More gain nothing.
-LANDMARKS = 500
-# Its width, relative to the mean squared distance between windows, and λ.
-KERNEL_WIDTH = 1.3
-RIDGE = 0.4
-# Keeps the landmarks' kernel matrix invertible.
-_DIAGONAL_LOADING = 1e-3
-
-
-@dataclass(frozen=True)
-class KernelRidge:
-    """f(x) = Σᵢ wᵢ exp(−‖x − zᵢ‖² / width) + b."""
-
-    landmarks: Annotated[Floats, Stored(np.float32, None, None)]
-    width: float
-    weights: Annotated[Floats, Stored(np.float32, None, None)]
-
-    @classmethod
-    def fit(
-        cls,
-        windows: Sequence[Floats],
-        targets: Sequence[Floats],
-        used: Sequence[Mask],
-        folds: Sequence[int],
-        rng: np.random.Generator,
-    ) -> tuple[Self, list[Floats]]:
-        """The fit to the `used` rows of each view, and out-of-fold predictions for all of its rows.
-
-        It is linear ridge regression on k(x, Z) L⁻ᵀ, where LLᵀ is the kernel matrix of the landmarks Z.
-        """
-        rows = np.array([(view, row) for view, each in enumerate(used) for row in np.flatnonzero(each)])
-        landmarks = np.array([windows[view][row] for view, row in rng.permutation(rows)[:LANDMARKS]])
-        distances = squared_distances(landmarks, landmarks)
-        width = KERNEL_WIDTH * float(distances.mean())
-        lower = np.linalg.cholesky(
-            rbf_kernel(distances, width).astype(np.float64) + _DIAGONAL_LOADING * np.eye(len(landmarks))
-        )
-        whitening = np.linalg.inv(lower).T.astype(np.float32)
-        features = parallel_map(lambda each: rbf_kernel(squared_distances(each, landmarks), width) @ whitening, windows)
-        *by_fold, weights = ridge_by_fold(
-            lambda at: RegressionRows(features[at][used[at]], targets[at][used[at]]), folds, RIDGE
-        )
-        fitted = cls(landmarks, width, np.vstack([whitening @ weights[:-1], weights[-1]]))
-        return fitted, [predict(each, by_fold[fold]) for each, fold in zip(features, folds, strict=True)]
-
-    def __call__(self, windows: Floats) -> Floats:
-        return predict(rbf_kernel(squared_distances(windows, self.landmarks), self.width), self.weights)
 
 
 class Refined(NamedTuple):
@@ -98,8 +49,7 @@ class Refined(NamedTuple):
 class Refiner:
     gradients: bool
     """Whether windows have gradient channels too."""
-    regressors: Sequence[KernelRidge]
-    verifier: KernelRidge
+    stage: SecondStage
 
     @classmethod
     def fit(
@@ -125,12 +75,14 @@ class Refiner:
         windows, ious, deltas = examples()
         proposed = [each[: len(own)] for each, own in zip(windows, proposals, strict=True)]
         for least in CASCADE_IOUS:
-            regressor, predicted = KernelRidge.fit(windows, deltas, [each > least for each in ious], folds, rng)
+            regressor, predicted = Regressor.kernel_by_fold(
+                windows, deltas, [each > least for each in ious], folds, rng
+            )
             regressors.append(regressor)
             for at, view in enumerate(views):
                 # Half of the jittered boxes stay, so that later steps still see every kind of error.
                 moves = (np.arange(len(boxes[at])) < len(proposals[at])) | (rng.random(len(boxes[at])) < 0.5)
-                boxes[at][moves] = _moved(view.image, boxes[at], predicted[at])[moves]
+                boxes[at][moves] = moved(boxes[at], predicted[at], MAX_DELTA, view.image.size)[moves]
             windows, ious, deltas = examples()
         for at in range(len(views)):
             windows[at] = np.concatenate([proposed[at], windows[at]])
@@ -139,25 +91,22 @@ class Refiner:
             np.interp(_nearest_objects(*pair)[0], VERIFIED_IOUS, (0, 1)) for pair in zip(views, boxes, strict=True)
         ]
         used = [np.ones(len(each), bool) for each in boxes]
-        verifier, quality = KernelRidge.fit(windows, [each[:, None] for each in targets], used, folds, rng)
+        verifier, quality = Regressor.kernel_by_fold(windows, [each[:, None] for each in targets], used, folds, rng)
         counts = (2 * len(own) for own in proposals)
         refined = [Refined(boxes[at][:count], quality[at][:count, 0]) for at, count in enumerate(counts)]
-        return cls(gradients, regressors, verifier), refined
+        return cls(gradients, SecondStage(regressors, verifier, MAX_DELTA)), refined
 
     def check(self) -> None:
-        values = WINDOW_SIDE**2 * (MAP_CHANNELS + self.gradients * len(GRADIENT_WINDOW.channels)) + 2
-        for step, outputs in [*((each, 4) for each in self.regressors), (self.verifier, 1)]:
-            if (step.landmarks.shape[1], *step.weights.shape) != (values, len(step.landmarks) + 1, outputs):
-                raise ValueError("a second stage does not fit its window")
+        channels = MAP_CHANNELS + self.gradients * len(GRADIENT_WINDOW.channels)
+        self.stage.check_fits(WINDOW_SIDE**2 * channels + 2)
 
     def __call__(self, image: PatchImage, maps: ObjectMaps, proposals: Floats) -> Refined:
         """Each proposal as it is, and then as the cascade moved it. The cascade may merge objects that touch."""
-        proposed = windows = _windows(image, maps, proposals, self.gradients)
-        boxes = proposals
-        for regressor in self.regressors:
-            boxes = _moved(image, boxes, regressor(windows))
-            windows = _windows(image, maps, boxes, self.gradients)
-        return Refined(np.concatenate([proposals, boxes]), self.verifier(np.concatenate([proposed, windows]))[:, 0])
+        steps = list(
+            self.stage.cascade(lambda boxes: _windows(image, maps, boxes, self.gradients), proposals, image.size)
+        )
+        boxes, windows = map(np.concatenate, zip(steps[0], steps[-1], strict=True))
+        return Refined(boxes, self.stage.verify(windows))
 
 
 def _windows(image: PatchImage, maps: ObjectMaps, boxes: Floats, gradients: bool) -> Floats:
@@ -166,12 +115,6 @@ def _windows(image: PatchImage, maps: ObjectMaps, boxes: Floats, gradients: bool
     if gradients:
         parts.append(GRADIENT_GAIN * flatten(GRADIENT_WINDOW.extract(image.pyramid, boxes)))
     return np.concatenate(parts, axis=1, dtype=np.float32)
-
-
-def _moved(image: PatchImage, boxes: Floats, deltas: Floats) -> Floats:
-    moved = clip_boxes(apply_deltas(boxes, deltas.clip(-MAX_DELTA, MAX_DELTA)), image.size)
-    moved[:, 2:] = moved[:, 2:].clip(MIN_SIDE)
-    return moved
 
 
 def _jittered(view: View, rng: np.random.Generator) -> Floats:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from facetry.core.detection.calibration import platt_scaling
+from facetry.core.detection.calibration import Calibration
 from facetry.core.detection.evaluation import OutOfFoldDetections
 from facetry.core.detection.near_duplicates import join_near_duplicates, tiny_image
 from facetry.core.detection.neural.classifier import BoxClassifier
@@ -17,7 +17,7 @@ from facetry.core.detection.neural.refiner import Refined, Refiner
 from facetry.core.detection.neural.tokens import PatchScale
 from facetry.core.detection.neural.views import View, ViewSampler
 from facetry.core.detection.pyramid import Pyramid
-from facetry.core.detection.scene import Scene, groups_of
+from facetry.core.detection.scene import Scene, deal_folds, groups_of
 from facetry.core.network import Network
 from facetry.core.parallel import parallel_map
 from facetry.core.types import Floats, Indices, Report, within
@@ -49,10 +49,15 @@ class NeuralFit:
     cross_validated: set[str]
     """The labels that have objects in several folds."""
 
-    def detector(self, features: Mapping[str, NeuralFeatures]) -> NeuralDetector:
+    def detector(self, features: Mapping[str, NeuralFeatures]) -> NeuralDetector | None:
+        """Of the labels that have chosen these features, if there are any."""
+        if not features:
+            return None
         refiners = {kind: each for kind, each in self.refiners.items() if kind in features.values()}
         scale, labels = self.task.scale, self.task.labels
-        return NeuralDetector(scale, self.maps, refiners, self.familiarity, self.classifier, labels, features)
+        return NeuralDetector(
+            scale, self.maps, refiners, self.familiarity, self.classifier, labels, features, self.task.exclusive
+        )
 
 
 def train_neural(task: NeuralTask, network: Network, rng: np.random.Generator, report: Report) -> NeuralFit:
@@ -93,7 +98,7 @@ def train_neural(task: NeuralTask, network: Network, rng: np.random.Generator, r
         if as_any_label.curve.average_precision <= best_ap:
             continue
         best_ap = as_any_label.curve.average_precision
-        stages[features] = CalibratedRefiner(refiner, *platt_scaling(as_any_label.scores, as_any_label.correct))
+        stages[features] = CalibratedRefiner(refiner, Calibration.fit(as_any_label.scores, as_any_label.correct))
         found = candidates(refined, plain, classified=True)
         scores = [stages[features].scores(each, task.exclusive) for each in found]
         out_of_fold[features] = {
@@ -121,12 +126,9 @@ def _validate(
 
 
 def _stratified_folds(scenes: Sequence[Scene], labels: Sequence[str]) -> Indices:
-    """Each scene's fold, or −1 for all if one group holds every object. Groups are dealt out by their rarest label."""
+    """Each scene's fold, or −1 for all if one group holds every object."""
     tiny_images = parallel_map(lambda scene: tiny_image(Pyramid(scene.load((32, 32)))), scenes)
     groups = join_near_duplicates(groups_of(scenes), dict(enumerate(tiny_images)))
-    holders = [np.unique(groups[[label in scene.labels for scene in scenes]]) for label in labels]
-    with_objects = dict.fromkeys(np.concatenate(sorted(holders, key=len)).tolist())
-    if len(with_objects) < 2:
-        return np.full(len(scenes), -1)
-    order = [*with_objects, *np.setdiff1d(groups, list(with_objects))]
-    return np.asarray(np.argsort(order)[groups] % FOLDS)
+    by_label = np.array([[label in scene.labels for scene in scenes] for label in labels])
+    is_split = np.ptp(groups[by_label.any(axis=0)])
+    return deal_folds(groups, list(by_label), FOLDS) if is_split else np.full(len(scenes), -1)

@@ -12,10 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from facetry.core.detection.boxes import as_boxes, box_area, box_centres, box_intersection, clip_boxes
-from facetry.core.detection.geometry import MIN_BOX_SIDE
 from facetry.core.detection.neural.tokens import MAX_TILE_PATCHES, PatchImage, PatchScale, grid_of, tiles
 from facetry.core.detection.regression import balanced_weights
-from facetry.core.detection.scene import PyramidCache, Scene
+from facetry.core.detection.scene import MIN_BOX_SIDE, PyramidCache, Scene
 from facetry.core.network import PATCH, Grid, Network
 from facetry.core.parallel import parallel_map
 from facetry.core.types import Array, Floats, Indices, Mask, Report

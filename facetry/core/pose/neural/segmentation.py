@@ -17,7 +17,7 @@ from scipy import ndimage
 from scipy.special import expit
 
 from facetry.core.detection.boxes import Size, as_boxes, box_centres, nms
-from facetry.core.detection.class_detector import NmsThresholds
+from facetry.core.detection.gradients.class_detector import NmsThresholds
 from facetry.core.detection.pyramid import TO_RGB, Pyramid
 from facetry.core.detection.regression import unit_rows
 from facetry.core.network import PATCH, WIDTH, Network, grid_for

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import expit
 
 from facetry.core.detection.boxes import apply_deltas, box_centres, centred_boxes
-from facetry.core.detection.calibration import platt_scaling
+from facetry.core.detection.calibration import Calibration
+from facetry.core.detection.gradients.verifier import fit_verifier
 from facetry.core.detection.pyramid import Pyramid
-from facetry.core.detection.verifier import Verifier
+from facetry.core.detection.ridge import Regressor
 from facetry.core.pose.bases import Bases
 from facetry.core.pose.data.training_data import TrainingData
 from facetry.core.pose.people.ratio import log_ratios
@@ -49,9 +49,8 @@ def padded_windows(pyramid: Pyramid, boxes: Floats) -> Floats:
 class CropClassifier:
     """Platt scaling of a kernel classifier's margin on HOG or, with the paper's method, of the log ratio."""
 
-    verifier: Verifier | None
-    slope: float
-    offset: float
+    verifier: Regressor | None
+    calibration: Calibration
 
     @classmethod
     def fit(cls, data: TrainingData, bases: Bases, rng: np.random.Generator) -> Self:
@@ -75,12 +74,11 @@ class CropClassifier:
         rows = hog(windows)
         is_person = np.arange(len(windows)) < len(folds)
         if bases.paper:
-            return cls(None, *platt_scaling(log_ratios(bases.ratios_of(rows)), is_person))
+            return cls(None, Calibration.fit(log_ratios(bases.ratios_of(rows)), is_person))
         all_folds = np.r_[folds, chosen * _FOLDS // len(data.backgrounds)] if len(set(folds)) > 1 else None
-        verifier, margins = Verifier.fit(rows, np.where(is_person, 1, -1).astype(np.float32), all_folds)
-        return cls(verifier, *platt_scaling(margins, is_person))
+        verifier, margins = fit_verifier(rows, np.where(is_person, 1, -1).astype(np.float32), all_folds)
+        return cls(verifier, Calibration.fit(margins, is_person))
 
     def __call__(self, rows: Floats, ratios: Floats) -> Floats:
         """The probability that each row of HOG shows a person."""
-        margins = self.verifier(rows) if self.verifier else log_ratios(ratios)
-        return np.asarray(expit(self.slope * margins.astype(np.float64) + self.offset))
+        return self.calibration(self.verifier(rows)[:, 0] if self.verifier else log_ratios(ratios))

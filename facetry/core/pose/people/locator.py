@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
-from scipy.special import expit
 
-from facetry.core.detection.calibration import platt_scaling
+from facetry.core.detection.calibration import Calibration
 from facetry.core.detection.evaluation import PrecisionRecall, match_boxes
 from facetry.core.detection.pyramid import Pyramid
 from facetry.core.detection.scene import Scene
@@ -26,10 +25,9 @@ PersonSearch = Callable[[Pyramid, int, float], tuple[Floats, Floats]]
 
 
 class LocatorCalibration(NamedTuple):
-    """Platt scaling: a margin's score is `expit(slope · margin + offset)`. `threshold` is the default least score."""
+    """From margins to scores, and the default least score."""
 
-    slope: float = 1.0
-    offset: float = 0.0
+    scores: Calibration = Calibration()
     threshold: float = 0.5
 
     @classmethod
@@ -41,20 +39,20 @@ class LocatorCalibration(NamedTuple):
 
         chosen = [scenes[at] for at in rng.permutation(len(scenes))[:_CALIBRATION_SCENES]]
         margins, correct = map(np.concatenate, zip(*parallel_map(evaluate, chosen), strict=True))
-        slope, offset = platt_scaling(margins, correct)
-        scores = expit(slope * margins + offset)
+        calibration = Calibration.fit(margins, correct)
+        scores = calibration(margins)
         people = sum(len(scene.boxes) for scene in chosen)
         weak = np.percentile(np.r_[scores[correct], np.zeros(max(people, 1) - correct.sum())], _WEAK_PERCENTILE)
         by_f1 = _THRESHOLD_PER_F1 * PrecisionRecall.of(scores, correct, people).best_f1
-        return cls(slope, offset, max(by_f1, float(weak) / 2, _MIN_THRESHOLD))
+        return cls(calibration, max(by_f1, float(weak) / 2, _MIN_THRESHOLD))
 
     def check(self) -> None:
-        if self.slope < 0 or not 0 < self.threshold < 1:
+        if not 0 < self.threshold < 1:
             raise ValueError("its calibration is out of range")
 
     def select(self, anchors: Floats, margins: Floats, threshold: float) -> tuple[Floats, Floats]:
         """The anchors that score at least `threshold`, and their scores."""
-        scores = expit(self.slope * margins.astype(np.float64) + self.offset)
+        scores = self.scores(margins)
         return anchors[scores >= threshold], scores[scores >= threshold]
 
 

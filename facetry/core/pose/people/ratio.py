@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 
 from facetry.core.detection.boxes import as_boxes, nms
-from facetry.core.detection.class_detector import NmsThresholds
+from facetry.core.detection.gradients.class_detector import NmsThresholds
+from facetry.core.detection.gradients.scan import SCALES_PER_OCTAVE
 from facetry.core.detection.pyramid import Pyramid
-from facetry.core.detection.scan import SCALES_PER_OCTAVE
 from facetry.core.detection.scene import Scene
 from facetry.core.hals import hals
 from facetry.core.parallel import slices

@@ -13,11 +13,11 @@ from typing import Self
 import numpy as np
 
 from facetry.core.detection.boxes import Size, box_area, box_intersection, box_iou, clip_boxes, nms
-from facetry.core.detection.class_detector import PROPOSAL_NMS_IOU, NmsThresholds
-from facetry.core.detection.class_trainer import DetectorConfig
+from facetry.core.detection.choice import DetectorConfig
 from facetry.core.detection.detector import Detector
+from facetry.core.detection.gradients.class_detector import PROPOSAL_NMS_IOU, NmsThresholds
+from facetry.core.detection.gradients.scan import scan
 from facetry.core.detection.pyramid import Pyramid
-from facetry.core.detection.scan import scan
 from facetry.core.detection.training import train_detector
 from facetry.core.parallel import cores, parallel_map, shares, slices
 from facetry.core.pose.data.training_data import PERSON, TrainingData

@@ -2,15 +2,16 @@ import numpy as np
 import pytest
 from sklearn.kernel_ridge import KernelRidge as ExactKernelRidge
 
+from facetry.core.detection import ridge
 from facetry.core.detection.boxes import as_boxes, box_iou
 from facetry.core.detection.choice import choose, falling_short
-from facetry.core.detection.neural import refiner, tokens
+from facetry.core.detection.neural import tokens
 from facetry.core.detection.neural.classifier import BoxClassifier
 from facetry.core.detection.neural.familiarity import Familiarity
 from facetry.core.detection.neural.maps import CELLS, MapRegressor, ObjectMaps
-from facetry.core.detection.neural.ridge import RegressionRows, ridge_by_fold
 from facetry.core.detection.neural.tokens import CHANNELS, MAX_PATCHES, PatchImage, PatchScale, grid_of
 from facetry.core.detection.neural.views import Objects, View, ViewSampler
+from facetry.core.detection.ridge import RegressionRows, ridge_by_fold
 from facetry.core.detection.scene import Scene, SceneBoxes
 from facetry.core.network import PATCH, WIDTH
 from facetry.core.types import silent
@@ -64,11 +65,11 @@ def test_ridge_by_fold_agrees_with_a_refit_without_each_fold():
 
 
 def test_kernel_ridge_with_every_row_as_a_landmark_is_exact(monkeypatch):
-    monkeypatch.setattr(refiner, "_DIAGONAL_LOADING", 1e-6)
+    monkeypatch.setattr(ridge, "_DIAGONAL_LOADING", 1e-6)
     rng = np.random.default_rng(0)
     windows = rng.normal(size=(4, 15, 20)).astype(np.float32)
     targets = np.sin(windows[..., :2])
-    fitted, held_out = refiner.KernelRidge.fit(windows, targets, np.ones((4, 15), bool), [0, 1, 0, 1], rng)
+    fitted, held_out = ridge.Regressor.kernel_by_fold(windows, targets, np.ones((4, 15), bool), [0, 1, 0, 1], rng)
 
     rows, new = windows.reshape(60, -1), rng.normal(size=(7, 20)).astype(np.float32)
 
@@ -76,7 +77,7 @@ def test_kernel_ridge_with_every_row_as_a_landmark_is_exact(monkeypatch):
         return np.exp(-((first[:, None] - rows).astype(float) ** 2).sum(axis=2) / fitted.width)
 
     # A large constant in the kernel leaves the bias free, and λ is relative to the features' mean sum of squares.
-    penalty = refiner.RIDGE * (1 - kernel(rows).mean())
+    penalty = ridge.KERNEL_RIDGE * (1 - kernel(rows).mean())
     exact = ExactKernelRidge(alpha=penalty, kernel="precomputed").fit(kernel(rows) + 1e4, targets.reshape(60, -1))
     np.testing.assert_allclose(fitted(new), exact.predict(kernel(new) + 1e4), atol=2e-3)
     assert np.abs(held_out[0] - targets[0]).mean() > 1.5 * np.abs(fitted(windows[0]) - targets[0]).mean()

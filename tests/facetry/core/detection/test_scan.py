@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from facetry.core.detection import scan as scanning
-from facetry.core.detection.correlation import correlate
+from facetry.core.detection.gradients import scan as scanning
+from facetry.core.detection.gradients.correlation import correlate
+from facetry.core.detection.gradients.scan import Level, Search, response_map, scan
 from facetry.core.detection.pyramid import Pyramid
-from facetry.core.detection.scan import Level, Search, response_map, scan
 from facetry.core.detection.template import Template
 from facetry.core.detection.window import Channels, Window
 from tests.support import noise

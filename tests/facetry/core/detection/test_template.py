@@ -3,10 +3,10 @@ import pytest
 from scipy.special import expit
 from sklearn.linear_model import Ridge
 
-from facetry.core.detection.calibration import platt_scaling
+from facetry.core.detection.calibration import Calibration
+from facetry.core.detection.gradients.verifier import BIAS, KERNEL_RIDGE, fit_verifier
 from facetry.core.detection.regression import balanced_weights, rbf_kernel, squared_distances
 from facetry.core.detection.template import RIDGE, fit_jointly, fit_term_by_term
-from facetry.core.detection.verifier import BIAS, KERNEL_RIDGE, Verifier
 
 
 def planted(shape, count=600):
@@ -67,11 +67,11 @@ def rings():
 
 def test_the_verifier_is_kernel_ridge_regression_on_what_it_keeps():
     points, targets = rings()
-    verifier, margins = Verifier.fit(points, targets, None)
-    kept = squared_distances(verifier.support, points).argmin(axis=1)
+    verifier, margins = fit_verifier(points, targets, None)
+    kept = squared_distances(verifier.landmarks, points).argmin(axis=1)
     gram = rbf_kernel(squared_distances(points[kept], points[kept]), verifier.width) + KERNEL_RIDGE * np.eye(len(kept))
-    np.testing.assert_allclose(gram @ verifier.duals, targets[kept] - BIAS, atol=1e-2)
-    np.testing.assert_allclose(verifier(points), margins, atol=1e-3)
+    np.testing.assert_allclose(gram @ verifier.weights[:-1, 0], targets[kept] - BIAS, atol=1e-2)
+    np.testing.assert_allclose(verifier(points)[:, 0], margins, atol=1e-3)
     assert len(kept) < len(points) / 2
     assert np.mean(np.sign(margins) == targets) > 0.97
 
@@ -79,15 +79,17 @@ def test_the_verifier_is_kernel_ridge_regression_on_what_it_keeps():
 def test_held_out_margins_cannot_recall_their_own_targets():
     rng = np.random.default_rng(0)
     points, targets = rng.standard_normal((200, 100), np.float32), rng.choice(np.float32([1, -1]), 200)
-    verifier, margins = Verifier.fit(points, targets, np.arange(200) % 3)
-    assert np.mean(np.sign(verifier(points)) == targets) > 0.95
+    verifier, margins = fit_verifier(points, targets, np.arange(200) % 3)
+    assert np.mean(np.sign(verifier(points)[:, 0]) == targets) > 0.95
     assert np.mean(np.sign(margins) == targets) < 0.62
 
 
 def test_calibration_recovers_the_true_probabilities():
     rng = np.random.default_rng(0)
     margins = rng.uniform(-1, 1, 20_000)
-    assert platt_scaling(margins, rng.random(20_000) < expit(4 * margins - 1)) == pytest.approx((4, -1), abs=0.15)
+    fitted = Calibration.fit(margins, rng.random(20_000) < expit(4 * margins - 1))
+    assert fitted.margin_at(fitted(margins)[0]) == pytest.approx(margins[0])
+    assert (fitted.slope, fitted.offset) == pytest.approx((4, -1), abs=0.15)
 
 
 @pytest.mark.parametrize("seed", range(5))

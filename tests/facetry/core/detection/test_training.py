@@ -7,13 +7,13 @@ import pytest
 from PIL import Image
 
 from benchmarks.drawn_objects import photos
-from facetry.core.detection import gradient_training
 from facetry.core.detection import scene as scene_module
 from facetry.core.detection.boxes import as_boxes, box_iou
-from facetry.core.detection.class_trainer import DetectorConfig
+from facetry.core.detection.choice import DetectorConfig
 from facetry.core.detection.detector import Detector
 from facetry.core.detection.evaluation import match_boxes
-from facetry.core.detection.geometry import ScanGeometry
+from facetry.core.detection.gradients import trainer
+from facetry.core.detection.gradients.geometry import ScanGeometry
 from facetry.core.detection.pyramid import Pyramid
 from facetry.core.detection.scene import Scene, SceneBoxes
 from facetry.core.detection.training import train_detector
@@ -103,8 +103,8 @@ def test_a_seed_gives_one_model_whether_or_not_scenes_stay_in_memory(detector, s
 
 def test_many_scenes_are_sampled_without_losing_a_rare_label(splits, monkeypatch):
     monkeypatch.setattr(scene_module, "PYRAMID_CACHE_BYTES", 0)
-    monkeypatch.setattr(gradient_training, "SAMPLING_BUDGET", gradient_training.PassBudget(0, 12, 12))
-    monkeypatch.setattr(gradient_training, "SCAN_BUDGET", gradient_training.PassBudget(0, 6, 6))
+    monkeypatch.setattr(trainer, "SAMPLING_BUDGET", trainer.PassBudget(0, 12, 12))
+    monkeypatch.setattr(trainer, "SCAN_BUDGET", trainer.PassBudget(0, 6, 6))
     alive, most, built = weakref.WeakSet(), [], Pyramid.__init__
 
     def counted(self, *arguments):

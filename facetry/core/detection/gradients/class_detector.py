@@ -5,17 +5,18 @@ Margins run from about −1 for background to 1 for objects. A response is the t
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from scipy.special import expit, logit
 
-from facetry.core.detection.box_regressor import BoxRegressor
 from facetry.core.detection.boxes import Size, box_area, clip_boxes, nms
-from facetry.core.detection.geometry import ScanGeometry
+from facetry.core.detection.calibration import UNCALIBRATED, Calibration
+from facetry.core.detection.gradients.geometry import ScanGeometry
+from facetry.core.detection.gradients.scan import Search
+from facetry.core.detection.gradients.verifier import BIAS
 from facetry.core.detection.pyramid import Pyramid
-from facetry.core.detection.scan import Search
+from facetry.core.detection.second_stage import SecondStage
 from facetry.core.detection.template import Template
-from facetry.core.detection.verifier import BIAS, Verifier
 from facetry.core.types import Floats, Indices
 
 # Peaks with a higher IoU would be regressed to the same box.
@@ -26,6 +27,8 @@ MIN_PROPOSALS = 500
 PROPOSALS_PER_DETECTION = 3
 # A proposal with a lower response is not worth the second stage's time.
 CASCADE_THRESHOLD = -0.3
+# Box regression learns from smaller deltas than this.
+MAX_DELTA = 0.35
 # The verifier's weight in a margin. The two stages err differently, so their mean beats either.
 VERIFIER_WEIGHT = 0.55
 # Specks outnumber everything else, so a box loses 1 of its margin for each octave below this times the minimum size.
@@ -45,45 +48,29 @@ class NmsThresholds:
 
 
 @dataclass(frozen=True)
-class SecondStage:
-    regressor: BoxRegressor
-    verifier: Verifier
-
-
-@dataclass(frozen=True)
 class ClassDetector:
     geometry: ScanGeometry
     template: Template
     nms_thresholds: NmsThresholds
     second_stage: SecondStage | None = None
-    slope: float = 1.0
-    """Of Platt scaling, like `offset`."""
-    offset: float = 0.0
+    calibration: Calibration = UNCALIBRATED
 
     def check(self) -> None:
         if self.template.shape != self.geometry.window.shape:
             raise ValueError("a template does not fit its window")
+        if self.second_stage:
+            self.second_stage.check_fits(math.prod(self.geometry.fine_window.shape))
+
+    def scores(self, pyramid: Pyramid, boxes: Floats) -> Floats:
+        """The scores of these boxes as they are, without box regression."""
+        margins = self.template(self.geometry.window.extract(pyramid, boxes, halo=1))
         if stage := self.second_stage:
-            values = math.prod(self.geometry.fine_window.shape)
-            if (stage.regressor.weights.shape[1], stage.verifier.support.shape[1]) != (values + 1, values):
-                raise ValueError("a second stage does not fit its window")
-        if self.slope < 1:
-            raise ValueError("a calibration's slope is out of range")
-
-    def scores(self, margins: Floats) -> Floats:
-        """The probability that a detection with this margin is correct."""
-        return np.asarray(expit(self.slope * margins.astype(np.float64) + self.offset))
-
-    def margins(self, pyramid: Pyramid, boxes: Floats) -> Floats:
-        """The margins of these boxes as they are, without box regression."""
-        responses = self.template(self.geometry.window.extract(pyramid, boxes, halo=1))
-        if not self.second_stage:
-            return responses
-        return combine_stages(responses, self.second_stage.verifier(self.geometry.fine_window.extract(pyramid, boxes)))
+            margins = combine_stages(margins, stage.verify(self.geometry.fine_window.extract(pyramid, boxes)))
+        return self.calibration(margins)
 
     def search(self, size: Size, threshold: float, min_size: float | None = None) -> Search:
         """The scan that misses nothing with a score of `threshold` or more."""
-        floor = (logit(threshold) - self.offset) / self.slope
+        floor = self.calibration.margin_at(threshold)
         if self.second_stage:
             floor = min(CASCADE_THRESHOLD, (floor - VERIFIER_WEIGHT * BIAS) / (1 - VERIFIER_WEIGHT))
         return Search(self.geometry.window, self.template, self.geometry.levels(size, min_size), floor)
@@ -97,14 +84,14 @@ class ClassDetector:
         kept = self.nms_thresholds.proposals(boxes, responses, max(MIN_PROPOSALS, PROPOSALS_PER_DETECTION * limit))
         boxes, margins = boxes[kept], responses[kept]
         if stage := self.second_stage:
-            window = self.geometry.fine_window
             verified = np.full(len(boxes), BIAS)
             if passed := int((margins > CASCADE_THRESHOLD).sum()):
-                boxes[:passed] = stage.regressor(boxes[:passed], window.extract(pyramid, boxes[:passed]))
-                verified[:passed] = stage.verifier(window.extract(pyramid, boxes[:passed]))
+                windows_of = partial(self.geometry.fine_window.extract, pyramid)
+                *_, (boxes[:passed], windows) = stage.cascade(windows_of, boxes[:passed])
+                verified[:passed] = stage.verify(windows)
             margins = combine_stages(margins, verified)
         boxes, margins = self.postprocess(pyramid.size, boxes, margins, limit, min_size)
-        return boxes, self.scores(margins)
+        return boxes, self.calibration(margins)
 
     def postprocess(
         self, size: Size, boxes: Floats, margins: Floats, limit: int, min_size: float | None = None

@@ -12,12 +12,13 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from facetry.core.detection.class_trainer import ClassFit, ClassTrainer, DetectorConfig
-from facetry.core.detection.geometry import ScanGeometry
+from facetry.core.detection.choice import DetectorConfig
+from facetry.core.detection.gradients.class_trainer import ClassFit, ClassTrainer
+from facetry.core.detection.gradients.geometry import ScanGeometry
+from facetry.core.detection.gradients.sampling import Proposals, WindowBatch, WindowSampler
+from facetry.core.detection.gradients.scan import THREADED_PIXELS, scan
 from facetry.core.detection.near_duplicates import join_near_duplicates, tiny_image
 from facetry.core.detection.pyramid import Pyramid
-from facetry.core.detection.sampling import Proposals, WindowBatch, WindowSampler
-from facetry.core.detection.scan import THREADED_PIXELS, scan
 from facetry.core.detection.scene import FeatureCache, PyramidCache, Scene, groups_of, interleave, sizes_of
 from facetry.core.detection.window import Channels
 from facetry.core.parallel import parallel_map, slices

@@ -12,8 +12,8 @@ from typing import Self
 import numpy as np
 
 from facetry.core.detection.boxes import Size, box_area, box_centres, centred_boxes
-from facetry.core.detection.scan import STRETCHES_PER_OCTAVE, Level, levels
-from facetry.core.detection.scene import Scene, SceneBoxes, sizes_of
+from facetry.core.detection.gradients.scan import STRETCHES_PER_OCTAVE, Level, levels
+from facetry.core.detection.scene import MIN_BOX_SIDE, Scene, SceneBoxes, large_enough, sizes_of
 from facetry.core.detection.window import Channels, Window
 from facetry.core.types import Floats, Indices, Mask
 
@@ -39,8 +39,6 @@ SMALL_PERCENTILE = 5
 MIN_SIZE_SLACK = 1.35
 # Where objects are large, smaller ones cost next to no time, and are looked for down to this many times smaller.
 MAX_SIZE_SLACK = 4.0
-# A box with a shorter side than this, in pixels, shows too little to learn from.
-MIN_BOX_SIDE = 4
 # A box at the border that has less than this share of its usual side is a truncated object.
 TRUNCATED_SHARE = 0.75
 # Boxes within this factor of a scanned aspect ratio are found at it.
@@ -157,10 +155,6 @@ def are_patches(scenes: Sequence[Scene], label: str) -> bool:
     """Whether the label's boxes usually fill their images."""
     annotated = large_enough(SceneBoxes.annotated(scenes, lambda name: name == label))
     return bool(np.median(box_area(annotated.boxes) / sizes_of(scenes)[annotated.scenes].prod(axis=1)) > PATCH_COVERAGE)
-
-
-def large_enough(annotated: SceneBoxes) -> SceneBoxes:
-    return annotated[annotated.boxes[:, 2:].min(axis=1) >= MIN_BOX_SIDE]
 
 
 def _at_border(boxes: Floats, image_sizes: Indices) -> tuple[Mask, Mask]:

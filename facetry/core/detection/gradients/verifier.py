@@ -1,15 +1,12 @@
 """Verification: the second stage's last step classifies a proposal's window with a kernel machine."""
 
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import combinations_with_replacement
-from typing import Annotated, Self
 
 import numpy as np
 
 from facetry.core.detection.regression import flatten, rbf_kernel, solve_psd, squared_distances, squared_norms
+from facetry.core.detection.ridge import Regressor
 from facetry.core.parallel import parallel_map, slices
-from facetry.core.stored import Stored
 from facetry.core.types import Floats, Indices, Mask
 
 # Relative to the mean squared distance between the classes, so that it suits any window.
@@ -28,45 +25,32 @@ SUPPORT_TOLERANCE = 0.02
 _BLOCK = 400
 
 
-@dataclass(frozen=True)
-class Verifier:
-    """f(x) = Σᵢ αᵢ exp(−‖x − sᵢ‖² / width) − 1, a support vector machine with the squared hinge loss.
+def fit_verifier(tensors: Floats, targets: Floats, folds: Indices | None) -> tuple[Regressor, Floats]:
+    """The verifier, and each tensor's out-of-fold margin. Targets (n) are ±1, or 0 for a tensor to only predict.
 
-    It minimises Σₗ max(0, 1 − yₗ f(xₗ))² + λ αᵀKα by Newton's method, where each step is kernel ridge regression on the
-    windows that are short of their target (Chapelle, "Training a support vector machine in the primal", 2007).
+    It is f(x) = Σᵢ αᵢ exp(−‖x − sᵢ‖² / width) − 1, a support vector machine with the squared hinge loss. That minimises
+    Σₗ max(0, 1 − yₗ f(xₗ))² + λ αᵀKα by Newton's method, where each step is kernel ridge regression on the windows that
+    are short of their target (Chapelle, "Training a support vector machine in the primal", 2007).
     """
+    rows = flatten(tensors)
+    labelled = targets != 0
+    width = KERNEL_WIDTH * _mean_squared_distance(rows[targets > 0], rows[targets < 0])
+    gram = _rbf_gram(rows, width)
+    initial = np.flatnonzero(labelled)[:: 1 + len(rows) // INITIAL_SUPPORT]
+    support, duals = _fit_duals(gram, targets, labelled, initial)
+    margins = duals @ gram[support]
 
-    support: Annotated[Floats, Stored(np.float32, "vectors", None)]
-    """The support vectors s (m, values in a window)."""
-    duals: Annotated[Floats, Stored(np.float32, "vectors")]
-    """Their coefficients α (m)."""
-    width: float
+    def predict(fold: Mask) -> None:
+        fold_support, fold_duals = _fit_duals(gram, targets, labelled & ~fold, support[~fold[support]])
+        margins[fold] = (fold_duals @ gram[fold_support])[fold]
 
-    @classmethod
-    def fit(cls, tensors: Floats, targets: Floats, folds: Indices | None) -> tuple[Self, Floats]:
-        """The verifier, and each tensor's out-of-fold margin. Targets (n) are ±1, or 0 for a tensor to only predict."""
-        rows = flatten(tensors)
-        labelled = targets != 0
-        width = KERNEL_WIDTH * _mean_squared_distance(rows[targets > 0], rows[targets < 0])
-        gram = _rbf_gram(rows, width)
-        initial = np.flatnonzero(labelled)[:: 1 + len(rows) // INITIAL_SUPPORT]
-        support, duals = _fit_duals(gram, targets, labelled, initial)
-        margins = duals @ gram[support]
+    parallel_map(predict, [] if folds is None else folds == np.unique(folds)[:, None])
+    return verifier_of(rows[support], duals, width), margins + BIAS
 
-        def predict(fold: Mask) -> None:
-            fold_support, fold_duals = _fit_duals(gram, targets, labelled & ~fold, support[~fold[support]])
-            margins[fold] = (fold_duals @ gram[fold_support])[fold]
 
-        parallel_map(predict, [] if folds is None else folds == np.unique(folds)[:, None])
-        return cls(rows[support], duals, width), margins + BIAS
-
-    def __call__(self, tensors: Floats) -> Floats:
-        distances = squared_distances(flatten(tensors), self.support, self._support_norms)
-        return np.asarray(rbf_kernel(distances, self.width) @ self.duals + BIAS)
-
-    @cached_property
-    def _support_norms(self) -> Floats:
-        return squared_norms(self.support)
+def verifier_of(support: Floats, duals: Floats, width: float) -> Regressor:
+    """From the support vectors s (m, values in a window) and their coefficients α (m)."""
+    return Regressor(np.append(duals, np.float32(BIAS))[:, None], support, width)
 
 
 def _mean_squared_distance(first: Floats, second: Floats) -> float:

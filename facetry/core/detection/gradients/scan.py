@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from facetry.core.detection.boxes import Size
-from facetry.core.detection.correlation import TemplateBank, correlate
+from facetry.core.detection.gradients.correlation import TemplateBank, correlate
 from facetry.core.detection.pyramid import Pyramid
 from facetry.core.detection.template import Template
 from facetry.core.detection.window import Channels, Window

@@ -1,24 +1,30 @@
 """One label's training: both stages, and the choices that cross-validation makes for it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from facetry.core.detection.box_regressor import BoxRegressor
 from facetry.core.detection.boxes import Size
-from facetry.core.detection.calibration import platt_scaling
-from facetry.core.detection.choice import FeatureKind
-from facetry.core.detection.class_detector import ClassDetector, SecondStage, combine_stages
+from facetry.core.detection.calibration import Calibration
+from facetry.core.detection.choice import DetectorConfig
 from facetry.core.detection.evaluation import OutOfFoldDetections
-from facetry.core.detection.geometry import MIN_BOX_SIDE
+from facetry.core.detection.gradients.class_detector import MAX_DELTA, ClassDetector, combine_stages
+from facetry.core.detection.gradients.sampling import (
+    HARD_NEGATIVES,
+    InitialWindows,
+    Proposals,
+    WindowBatch,
+    WindowSampler,
+)
+from facetry.core.detection.gradients.scan import Search
+from facetry.core.detection.gradients.verifier import fit_verifier
 from facetry.core.detection.regression import flatten, squared_distances
-from facetry.core.detection.sampling import HARD_NEGATIVES, InitialWindows, Proposals, WindowBatch, WindowSampler
-from facetry.core.detection.scan import Search
-from facetry.core.detection.scene import groups_of
-from facetry.core.detection.template import Estimator, Template, fit_jointly, fit_term_by_term
-from facetry.core.detection.verifier import Verifier
+from facetry.core.detection.ridge import Regressor
+from facetry.core.detection.scene import MIN_BOX_SIDE, deal_folds, groups_of
+from facetry.core.detection.second_stage import SecondStage
+from facetry.core.detection.template import Template, fit_jointly, fit_term_by_term
 from facetry.core.parallel import parallel_map
 from facetry.core.types import Floats, Indices
 from facetry.errors import InputError
@@ -29,6 +35,8 @@ RANK = 8
 PATCH_RANK = 12
 # As published.
 PAPER_RANK = 6
+# λ of the box regression.
+BOX_RIDGE = 0.3
 # Each fold refits the template and the verifier, so few keep training quick.
 FOLDS = 3
 # The verifier holds a square matrix of its windows, so it takes no more scenes once it has this many proposals.
@@ -39,23 +47,6 @@ MINING_FLOOR = -1.1
 MIRROR_TOLERANCE = 1.15
 # A smaller difference in cross-validated AP is chance. Then photos keep the second stage, and patches do without.
 SIGNIFICANT_AP = 0.02
-
-
-@dataclass(frozen=True)
-class DetectorConfig:
-    """What is None is chosen from the training data."""
-
-    features: FeatureKind | None = None
-    paper: bool = False
-    """The published algorithm: term by term, on pixels."""
-    estimator: Estimator = "rls"
-    stages: Literal[1, 2] | None = None
-    rank: int | None = None
-    window: Size | None = None
-    """The width and height, in pixels, to which the scan scales a box."""
-    mirror: bool | None = None
-    """Whether to augment the examples with horizontal flips."""
-    seed: int = 0
 
 
 class ClassFit(NamedTuple):
@@ -89,13 +80,13 @@ class ClassTrainer:
                 batch.tensors[1::2] = sampler.geometry.window.channels.mirrored(batch.tensors[1::2])
             windows.regressor.targets[1::2, 0] *= -1
         self._template: Template
-        self.regressor: BoxRegressor | None = None
+        self.regressor: Regressor | None = None
 
         def fit(stage: int) -> None:
             if stage == 1:
                 self._template = self._fit_template(windows.template, None)
             elif len(windows.regressor):
-                self.regressor = BoxRegressor.fit(windows.regressor.tensors, windows.regressor.targets)
+                self.regressor = Regressor.linear(windows.regressor.tensors, windows.regressor.targets, BOX_RIDGE)
 
         parallel_map(fit, (1, 2))
 
@@ -124,16 +115,15 @@ class ClassTrainer:
         if self.regressor and required_ap < 1:
             windows = WindowBatch.concatenate([regressed, self._verifier_windows])
             folds = None if self._folds is None else self._folds[windows.scenes]
-            verifier, verified = Verifier.fit(windows.tensors, windows.targets, folds)
+            verifier, verified = fit_verifier(windows.tensors, windows.targets, folds)
             margins = combine_stages(responses, verified[: len(regressed)])
             with_second_stage = self._evaluate(detector, indices, regressed, margins)
             if with_second_stage.curve.average_precision > required_ap:
-                detector = replace(detector, second_stage=SecondStage(self.regressor, verifier))
+                detector = replace(detector, second_stage=SecondStage([self.regressor], verifier, MAX_DELTA))
                 detections = with_second_stage
 
-        slope, offset = platt_scaling(detections.scores, detections.correct)
-        detector = replace(detector, slope=slope, offset=offset)
-        detections = detections._replace(scores=detector.scores(detections.scores))
+        detector = replace(detector, calibration=Calibration.fit(detections.scores, detections.correct))
+        detections = detections._replace(scores=detector.calibration(detections.scores))
         return ClassFit(detector, detections, self._folds is not None, self._mirrored)
 
     def _fit_template(self, windows: WindowBatch, start: Template | None) -> Template:
@@ -187,9 +177,7 @@ class ClassTrainer:
 
 
 def _group_folds(groups: Indices, windows: WindowBatch) -> Indices | None:
-    """Each scene's fold, or None if one fold would hold a whole class. Groups with objects are dealt out first."""
-    with_objects = np.unique(groups[windows.scenes[windows.targets > 0]])
-    order = np.concatenate([with_objects, np.setdiff1d(groups, with_objects)])
-    folds = np.argsort(order)[groups] % FOLDS
+    """Each scene's fold, or None if one fold would hold a whole class."""
+    folds = deal_folds(groups, [windows.scenes[windows.targets > 0]], FOLDS)
     is_split = all(np.ptp(folds[windows.scenes[windows.targets == target]]) for target in (1, -1))
     return folds if is_split else None

@@ -10,21 +10,21 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from facetry.core.detection.box_regressor import BoxRegressor
 from facetry.core.detection.boxes import (
     apply_deltas,
-    box_area,
-    box_intersection,
+    box_containment,
     box_iou,
     centred_boxes,
     clip_boxes,
     encode_deltas,
 )
-from facetry.core.detection.class_detector import PROPOSALS_PER_DETECTION, NmsThresholds
-from facetry.core.detection.geometry import ScanGeometry, large_enough
+from facetry.core.detection.gradients.class_detector import MAX_DELTA, PROPOSALS_PER_DETECTION, NmsThresholds
+from facetry.core.detection.gradients.geometry import ScanGeometry
+from facetry.core.detection.gradients.scan import SCALES_PER_OCTAVE
 from facetry.core.detection.pyramid import Pyramid
-from facetry.core.detection.scan import SCALES_PER_OCTAVE
-from facetry.core.detection.scene import Scene, SceneBoxes, sizes_of
+from facetry.core.detection.ridge import Regressor
+from facetry.core.detection.scene import Scene, SceneBoxes, large_enough, sizes_of
+from facetry.core.detection.second_stage import moved
 from facetry.core.detection.window import Window
 from facetry.core.types import Floats, Indices
 
@@ -176,14 +176,14 @@ class WindowSampler:
         boxes: Floats,
         responses: Floats,
         scene_count: int,
-        regressor: BoxRegressor | None,
+        regressor: Regressor | None,
     ) -> Proposals:
         """The best peaks, on objects or not. Without a `regressor`, none is regressed."""
         window, fine_window = self.geometry.window, self.geometry.fine_window
         on_objects = PROPOSALS_PER_DETECTION * min(len(self._annotated.of(index)), MAX_OBJECTS)
         quota = math.ceil(self.share * BACKGROUND_PROPOSALS / scene_count) + on_objects
         boxes = boxes[self.nms_thresholds.proposals(boxes, responses, quota)]
-        regressed = regressor(boxes, fine_window.extract(pyramid, boxes)) if regressor else boxes
+        regressed = moved(boxes, regressor(fine_window.extract(pyramid, boxes)), MAX_DELTA) if regressor else boxes
         scenes = np.full(len(boxes), index)
         targets = self.targets(index, regressed)
         scanned = WindowBatch(scenes, boxes, window.extract(pyramid, boxes, halo=1), targets)
@@ -219,9 +219,8 @@ def _nms_thresholds(objects: SceneBoxes) -> NmsThresholds:
     overlaps = []
     for index in crowded[:: 1 + len(crowded) // MAX_CROWDED_SCENES]:
         boxes = objects.of(index)[:MAX_OBJECTS]
-        containments = box_intersection(boxes, boxes) / np.minimum.outer(box_area(boxes), box_area(boxes))
         off_diagonal = 1 - np.eye(len(boxes))
-        overlaps.append((np.stack([box_iou(boxes, boxes), containments]) * off_diagonal).max(axis=2).T)
+        overlaps.append((np.stack([box_iou(boxes, boxes), box_containment(boxes, boxes)]) * off_diagonal).max(axis=2).T)
     iou, containment = np.percentile(np.concatenate(overlaps), OVERLAP_PERCENTILE, axis=0) + OVERLAP_SLACK
     return NmsThresholds(
         min(max(iou, NmsThresholds.iou), MAX_NMS_IOU), min(max(containment, NmsThresholds.containment), 1)

@@ -16,9 +16,16 @@ from facetry.core.sketch import Sketch
 from facetry.core.types import Floats, Indices
 
 _PER_COMPONENT = 32  # Rows, and columns. With fewer, the steps on the whole sketch have much to put right.
+_LEAST_SIZE = 768  # Steps on fewer are no quicker.
 _MAX_SHARE = 0.5  # A sample that keeps more than this share saves too little.
 _UNIFORM_SHARE = 0.5  # Of the probabilities, which bounds the weights.
+_LEAST_WORK = 2**17  # Nor are they where (n + d) k² is less than this.
+_DAMPING = 0.8  # Of the directions beyond the rank, lest the sample's noise lift one above a component's.
 _RIDGE = 1e-10  # A sketch may have more directions than X has.
+
+
+def _size(rank: int) -> int:
+    return max(_PER_COMPONENT * rank, _LEAST_SIZE)
 
 
 @dataclass(frozen=True)
@@ -54,19 +61,21 @@ class Coreset:
     """`sketch` is the sample, and `energy` its squared norm. X's own rank must be at least `rank`."""
 
     def __init__(self, whole: Sketch, rank: int, rng: np.random.Generator) -> None:
-        size = _PER_COMPONENT * rank
+        size = _size(rank)
         scores, basis = whole.scores.T, whole.basis
         left = whole.scores[:, :rank] / whole.values[:rank].astype(scores.dtype)
         self._rows = _Side.drawn(scores, np.einsum("ij,ij->i", left, left), size, rng)
         self._columns = _Side.drawn(basis, np.einsum("ij,ij->j", basis[:rank], basis[:rank]), size, rng)
         a, b = self._rows.sample(scores), self._columns.sample(basis)
-        self.sketch = Sketch(a.T, b, whole.values, self._rows.sample(whole.energies[None] ** 0.5)[0] ** 2)
         unsketched = whole.energies.sum() - whole.values @ whole.values
         self.energy = float(np.sum((a @ a.T) * (b @ b.T), dtype=np.float64) + unsketched)
+        a[rank:] *= _DAMPING
+        self.sketch = Sketch(a.T, b, whole.values, self._rows.sample(whole.energies[None] ** 0.5)[0] ** 2)
 
     @staticmethod
     def pays(shape: tuple[int, int], rank: int) -> bool:
-        return sum(min(side, _PER_COMPONENT * rank) for side in shape) < _MAX_SHARE * sum(shape)
+        length = sum(shape)
+        return length * rank**2 >= _LEAST_WORK and sum(min(side, _size(rank)) for side in shape) < _MAX_SHARE * length
 
     def sample(self, factors: FactorPair) -> FactorPair:
         return self._rows.sample(factors[0]), self._columns.sample(factors[1])

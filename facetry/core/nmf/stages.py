@@ -29,9 +29,12 @@ _IMPUTED_VALUES = 2**23  # Missing values are filled in for the sketch alone, in
 _EXTRA_STARTS = 4  # One small table with gaps in twenty ends in a poor minimum, so it gets further starts,
 _EXTRA_WORK = 2**19  # while their n·d·k add up to no more than this.
 _OVERSAMPLING = 8  # The sketch's directions beyond twice the rank, which low ranks need most.
-_BASIS_ROWS = 30  # For each of its directions, the rows that they are learnt from,
-_UNUSUAL_LOSS = 10  # unless rows that lose this many times as much as a typical one
-_UNUSUAL_SHARE = 5e-3  # lose this share of all that is lost: those rows may have directions of their own.
+_BASIS_ROWS = 30  # For each of its directions, the rows that they are first learnt from,
+_LEAST_BASIS_ROWS = 2048  # or this many.
+_UNUSUAL_LOSS = (
+    10  # Rows that lose this many times as much to the sketch as a typical one may have their own directions,
+)
+_UNUSUAL_SHARE = 5e-3  # which matters if they lose this share of all that is lost.
 _SPARSE_OVERSAMPLING = 4  # Beyond the rank itself: steps on sparse rows cost little more than those on a sketch.
 _FLOAT32_STEP_LOSS = 3e-4  # If the best fit leaves less of X's energy, float32 cannot tell the steps' losses apart.
 _FLOAT32_PAPER_LOSS = 1e-2  # The same for multiplicative updates, whose last steps gain far less.
@@ -180,7 +183,7 @@ class _NmfStages:
         return row_energies(samples, self.options.metric, self.sketch.basis.dtype)
 
 
-def _misses_rare_rows(sketched: Sketch) -> bool:
+def _has_unusual_rows(sketched: Sketch) -> bool:
     lost = sketched.discarded
     return bool(np.maximum(lost - _UNUSUAL_LOSS * np.median(lost), 0).sum() > _UNUSUAL_SHARE * lost.sum())
 
@@ -193,9 +196,9 @@ def _sketch(samples: Samples, rank: int, options: NmfOptions, incomplete: bool) 
     # Over a long descent, float32's rounding would decide the restarts, and a change of units the result.
     if incomplete or (options.constrained and not options.rough):
         return sketched(dtype=np.float64)
-    basis_rows = _BASIS_ROWS * (2 * rank + _OVERSAMPLING)
-    found = sketched(basis_rows=None if samples.is_sparse else basis_rows)
-    if basis_rows < len(samples) and not samples.is_sparse and _misses_rare_rows(found):
+    basis_rows = len(samples) if samples.is_sparse else max(_BASIS_ROWS * (2 * rank + _OVERSAMPLING), _LEAST_BASIS_ROWS)
+    found = sketched(basis_rows=basis_rows)
+    if basis_rows < len(samples) and _has_unusual_rows(found):
         found = sketched()
     energy = found.energies.sum()
     least_loss = energy - np.sum(found.values[:rank] ** 2)

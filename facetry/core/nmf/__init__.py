@@ -5,7 +5,7 @@ In the order of a fit:
 - `fit` is the entry point, and `options` are its variants.
 - `stages` decides on which data each descent runs: a `coreset`, a sketch, a subsample or all rows.
 - `controlled` takes its place under a tolerance, `penalties` or known components.
-- `initialization` gives the first H.
+- `sketching` gives the sketch, and `initialization` the first H.
 - `descent` alternates between W and H until the loss settles.
 - `quadratic` and `entrywise` are the losses, each with its step, and `sparse_divergence` is one for sparse rows.
   `losses` chooses among them.

@@ -4,8 +4,8 @@ Every default fit begins with the squared error on a sketch of a subsample of th
 nothing. The loss that was asked for then needs only a few steps on the rows themselves.
 """
 
+import math
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -17,8 +17,9 @@ from facetry.core.nmf.initialization import initial_components, random_acol, wit
 from facetry.core.nmf.losses import loss_on_rows, row_energies
 from facetry.core.nmf.options import NmfOptions
 from facetry.core.nmf.quadratic import QuadraticLoss
+from facetry.core.nmf.sketching import sketch_for_nmf
 from facetry.core.samples import Samples
-from facetry.core.sketch import Sketch, sketch, subset
+from facetry.core.sketch import Sketch, subset
 from facetry.core.statistics import mean_imputed
 from facetry.core.types import Floats, Report, silent, within
 
@@ -28,17 +29,6 @@ _INFLUENTIAL_ENERGY = 1e-2  # A row whose energy is over this share of the subsa
 _IMPUTED_VALUES = 2**23  # Missing values are filled in for the sketch alone, in a copy of about this size.
 _EXTRA_STARTS = 4  # One small table with gaps in twenty ends in a poor minimum, so it gets further starts,
 _EXTRA_WORK = 2**19  # while their n·d·k add up to no more than this.
-_OVERSAMPLING = 8  # The sketch's directions beyond twice the rank, which low ranks need most.
-_BASIS_ROWS = 30  # For each of its directions, the rows that they are first learnt from,
-_LEAST_BASIS_ROWS = 2048  # or this many.
-_UNUSUAL_LOSS = (
-    10  # Rows that lose this many times as much to the sketch as a typical one may have their own directions,
-)
-_UNUSUAL_SHARE = 5e-3  # which matters if they lose this share of all that is lost.
-_SPARSE_OVERSAMPLING = 4  # Beyond the rank itself: steps on sparse rows cost little more than those on a sketch.
-_FLOAT32_STEP_LOSS = 3e-4  # If the best fit leaves less of X's energy, float32 cannot tell the steps' losses apart.
-_FLOAT32_PAPER_LOSS = 1e-2  # The same for multiplicative updates, whose last steps gain far less.
-_FLOAT32_SKETCH_LOSS = 1e-5  # Below this share, it cannot even serve for the sketch, or for a rough fit.
 
 # A stage that only prepares the next stops early. Windows are short where a step reads the rows.
 _ROUGH = StoppingRule(window=4, tolerance=0.1, scale_tolerance=3e-3)
@@ -46,6 +36,8 @@ _ON_SKETCH = StoppingRule(window=6, tolerance=2e-2, scale_tolerance=1.5e-4)
 _ON_CORESET = StoppingRule(window=6, tolerance=5e-3, scale_tolerance=5e-5)
 _AFTER_CORESET = StoppingRule(window=3, tolerance=1e-2, scale_tolerance=1e-4)
 _ON_ROWS = StoppingRule(window=1, tolerance=1e-3, scale_tolerance=5e-5, max_iterations=300)
+_ON_FEW_ROWS = StoppingRule(window=3, tolerance=2e-4, max_iterations=100)
+_FEW_ROWS_WORK = 2**22  # Up to this n·d·k, further steps cost nothing that a user would notice.
 _DIVERGENCE = StoppingRule(window=2, tolerance=4e-2, scale_tolerance=1e-3)
 _PAPER = StoppingRule(window=10, tolerance=1e-3)
 # Constraints, gaps and nearly exact fits all cross long plateaus.
@@ -67,7 +59,7 @@ def factorize(samples: Samples, rank: int, options: NmfOptions, incomplete: bool
     subsample = subset(samples, subsample_size(rank), rng)
     if incomplete:
         subsample = mean_imputed(subset(subsample, max(_IMPUTED_VALUES // samples.shape[1], 2 * rank), rng))
-    sketched = _sketch(subsample, rank, options, incomplete)
+    sketched = sketch_for_nmf(subsample, rank, options, incomplete)
     stages = _NmfStages(samples, subsample, sketched, rank, options, incomplete, rng, report)
     if options.paper:
         return stages.paper()
@@ -91,7 +83,9 @@ class _NmfStages:
         """On the sketch, then on the subsample, and on all rows only if those outside it could change H."""
         options = self.options
         energy = float((self._energies(self.subsample) if options.metric else self.sketch.energies).sum())
-        stop = _CONSTRAINED_ON_ROWS if options.constrained else _ON_ROWS
+        stop = _ON_FEW_ROWS if math.prod(self.samples.shape) * self.rank <= _FEW_ROWS_WORK else _ON_ROWS
+        if options.constrained:
+            stop = _CONSTRAINED_ON_ROWS
         descent = self._on_sketch(energy, _ROUGH if options.rough else _ON_SKETCH)
         if not options.rough:
             problem = QuadraticLoss(self.subsample, energy, descent.factors, options.rules)
@@ -181,29 +175,3 @@ class _NmfStages:
 
     def _energies(self, samples: Samples) -> Floats:
         return row_energies(samples, self.options.metric, self.sketch.basis.dtype)
-
-
-def _has_unusual_rows(sketched: Sketch) -> bool:
-    lost = sketched.discarded
-    return bool(np.maximum(lost - _UNUSUAL_LOSS * np.median(lost), 0).sum() > _UNUSUAL_SHARE * lost.sum())
-
-
-def _sketch(samples: Samples, rank: int, options: NmfOptions, incomplete: bool) -> Sketch:
-    """A sketch in the precision that the rest of the fit will use."""
-    sketched = partial(sketch, samples, 2 * rank + _OVERSAMPLING, seed=options.seed)
-    if samples.is_sparse:  # Its spectrum ends in a plateau of noise, which a power step lowers and width does not.
-        sketched = partial(sketch, samples, rank + _SPARSE_OVERSAMPLING, power_steps=2, seed=options.seed)
-    # Over a long descent, float32's rounding would decide the restarts, and a change of units the result.
-    if incomplete or (options.constrained and not options.rough):
-        return sketched(dtype=np.float64)
-    basis_rows = len(samples) if samples.is_sparse else max(_BASIS_ROWS * (2 * rank + _OVERSAMPLING), _LEAST_BASIS_ROWS)
-    found = sketched(basis_rows=basis_rows)
-    if basis_rows < len(samples) and _has_unusual_rows(found):
-        found = sketched()
-    energy = found.energies.sum()
-    least_loss = energy - np.sum(found.values[:rank] ** 2)
-    if least_loss <= _FLOAT32_SKETCH_LOSS * energy:
-        return sketched(dtype=np.float64)
-    if least_loss > (_FLOAT32_PAPER_LOSS if options.paper else _FLOAT32_STEP_LOSS) * energy or options.rough:
-        return found
-    return replace(found, scores=found.scores.astype(np.float64), basis=found.basis.astype(np.float64))

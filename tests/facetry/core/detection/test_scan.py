@@ -32,6 +32,18 @@ def test_a_peak_is_the_response_of_the_window_that_training_would_cut_there():
     assert np.abs(template(WINDOW.extract(pyramid, boxes, halo=1)) - responses).max() < 0.15 * responses.std()
 
 
+def test_templates_of_other_shapes_and_ranks_find_together_what_each_finds_alone():
+    pyramid, windows = Pyramid(noise(120, 160, 3)), [WINDOW, Window(WINDOW.channels, 6, 9, 1)]
+    first, second = (random_template(window.shape) for window in windows)
+    templates = [Template([np.tile(factor, (2, 1)) for factor in first.factors], -1), second]
+    searches = [Search(*pair, (Level(8, 0),), floor) for *pair, floor in zip(windows, templates, (0, 5), strict=True)]
+    for search, (boxes, responses) in zip(searches, scan(pyramid, searches), strict=True):
+        ((own_boxes, own_responses),) = scan(pyramid, [search])
+        assert responses.min() > search.floor
+        np.testing.assert_allclose(boxes[responses.argmax()], own_boxes[own_responses.argmax()])
+        assert responses.max() == pytest.approx(own_responses.max(), rel=1e-3)
+
+
 def test_tiles_find_what_one_piece_does(monkeypatch):
     pyramid, search = Pyramid(noise(120, 160, 3)), Search(WINDOW, random_template(WINDOW.shape), (Level(8, 0),))
     whole = {tuple(box) for box in scan(pyramid, [search])[0][0]}

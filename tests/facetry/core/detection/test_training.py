@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from benchmarks.drawn_objects import photos
+from benchmarks.drawn_objects import catalogue, photos
 from facetry.core.detection import scene as scene_module
 from facetry.core.detection.boxes import as_boxes, box_iou
 from facetry.core.detection.choice import DetectorConfig
@@ -119,6 +119,18 @@ def test_many_scenes_are_sampled_without_losing_a_rare_label(splits, monkeypatch
     assert max(most) <= 12
     assert "rare" in trained.detector.detect(pyramid(rare)).labels
     assert not trained.class_fits["rare"].cross_validated
+
+
+def test_labels_that_share_a_budget_are_each_found_under_their_own_name():
+    made = catalogue(0, 10, 16, (300, 200))
+    scenes = [Scene.of(np.asarray(Image.open(io.BytesIO(file))), boxes, labels) for file, boxes, labels in made]
+    labels = sorted({label for scene in scenes for label in scene.labels})
+    assert len(labels) > max(trainer.FULL_SHARE_LABELS, trainer.LABELS_AT_ONCE)
+    detector = train_detector(scenes[:12], labels).detector
+    for scene in scenes[12:]:
+        found = detector.detect(pyramid(scene), limit=len(scene.labels))
+        assert sorted(found.labels) == sorted(scene.labels)
+        assert [scene.labels[at] for at in match_boxes(found.boxes, scene.boxes)] == found.labels.tolist()
 
 
 def test_copies_of_one_photo_are_never_held_out_from_each_other(splits):

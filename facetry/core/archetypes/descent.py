@@ -56,10 +56,7 @@ class HullDescent:
             self.assignment = self._assign(start, hull.off_subspace, self.coefficients)
         hessian, neg_gradient = self.assignment.hessian, self.assignment.neg_gradient
         moved = hull.moved(hessian, neg_gradient + hessian @ (start - hull.archetypes))
-        # With the coefficients fixed the loss is quadratic, so the moved archetypes need no pass over the rows.
-        change = moved.archetypes - start
-        loss = self.assignment.loss + np.vdot(change, hessian @ change - 2 * neg_gradient)
-        loss = max(float(loss + hessian.diagonal() @ (moved.off_subspace - hull.off_subspace)), 0.0)
+        loss = self.assignment.loss_at(moved, start, hull.off_subspace)
         if loss < self.loss:
             self.hull = moved
             self.losses.append(loss)

@@ -131,6 +131,15 @@ class Assignment:
         loss = cloud.weights @ (errors + cloud.discarded) + hessian.diagonal() @ off_subspace
         return cls(errors, hessian, neg_gradient, float(loss))
 
+    def loss_at(self, hull: Hull, archetypes: Floats, off_subspace: Floats) -> float:
+        """The loss of another `hull` with the same A, which was found for these `archetypes` and `off_subspace`.
+
+        It is quadratic in the archetypes, and so needs no pass over the rows. The hull's own best A loses no more.
+        """
+        change = hull.archetypes - archetypes
+        loss = self.loss + np.vdot(change, self.hessian @ change - 2 * self.neg_gradient)
+        return max(float(loss + self.hessian.diagonal() @ (hull.off_subspace - off_subspace)), 0.0)
+
 
 def assign(cloud: PointCloud, archetypes: Floats, off_subspace: Floats, coefficients: Floats) -> Assignment:
     """Make `coefficients` (n, k) the best for `archetypes` (k, d) with these `off_subspace` (k,), in place."""

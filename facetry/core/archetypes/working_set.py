@@ -87,9 +87,13 @@ def refine(
     visited: list[tuple[float, Indices, Floats]] = []  # Without the points, which are most of a fit's memory.
     losses: list[float] = []
     settled = _SETTLED_STEPS * stop.tolerance / stop.window
+    converged = False
     for index in range(_MAX_ROUNDS):
-        found = assign(cloud, hull.archetypes, hull.off_subspace, coefficients)
+        start = hull.archetypes, hull.off_subspace
+        found = assign(cloud, *start, coefficients)
         visited.append((found.loss, hull.support, hull.mixtures[:, hull.used]))
+        if converged and found.loss <= (1 + settled) * visited[-2][0]:
+            break
         report(1 - 0.5**index, "refining", found.loss)
         size = sizes[min(index, len(sizes) - 1)]
         errors = np.maximum(_ERROR_DECAY * errors, found.errors)
@@ -103,7 +107,10 @@ def refine(
         hull = descent.hull
         gain = descent.losses[0] - descent.loss
         losses += [loss * found.loss / (descent.losses[0] or 1) for loss in descent.losses]
-        if converged := gain <= settled * found.loss and (size == sizes[-1] or sample is cloud):
+        converged = gain <= settled * found.loss and (size == sizes[-1] or sample is cloud)
+        # The hull may have let go of rows that were left out, such as many copies of an archetype. Unless a bound
+        # rules that out, the next round's first pass must confirm the end.
+        if converged and (sample is cloud or found.loss_at(hull, *start) <= (1 + settled) * found.loss):
             visited.append((found.loss - gain, hull.support, hull.mixtures[:, hull.used]))
             break
     # A round may lose on the rows that it did not see.

@@ -219,3 +219,13 @@ def test_bytes_in_parts_are_never_held_as_floats():
     tracemalloc.stop()
     assert peak < 2 * 3 * pixels.size
     assert peak < memory(30_000, 1024, 4, paper=False)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_many_copies_of_one_row_keep_their_archetype(seed):
+    """Such as blank frames. They have no error while an archetype sits on them, and so are in no working set."""
+    rng = np.random.default_rng(1)
+    matrix = (rng.random((4000, 12)) ** 3 @ rng.random((12, 200)) ** 3 + 0.4 * rng.random((4000, 200))).astype("f")
+    matrix[:3500] = matrix[0]
+    found = fit(matrix, 8, seed=seed)
+    assert np.sum(found.residuals[:3500] ** 2) < 0.02 * found.squared_error

@@ -11,7 +11,7 @@ from functools import cached_property
 import numba
 import numpy as np
 
-from facetry.core.simd import VECTOR_BYTES, Vector, add, load, multiply_add, positive, store, zero
+from facetry.core.simd import Vector, add, lanes_of, load, multiply_add, positive, store, zero
 from facetry.core.types import Array, Floats
 from facetry.kernels import const, kernel, subroutine
 
@@ -86,7 +86,7 @@ _ZERO = np.float32(0)
 _THIRD = np.float32(1 / 3)
 _ONE = np.float32(1)
 _TWO = np.float32(2)
-_LANES = VECTOR_BYTES // 4
+_LANES = lanes_of(np.float32)
 # Rows of cells are joined into runs of about this many pixels: long enough to vectorise, and still in the L1 cache.
 _RUN = 768
 

@@ -10,11 +10,11 @@ import numba
 import numpy as np
 
 from facetry.core.detection.template import Template
-from facetry.core.simd import VECTOR_BYTES, four_rows, load, multiply_add, store
+from facetry.core.simd import four_rows, in_fours, lanes_of, load, multiply_add, store
 from facetry.core.types import Floats, Indices
 from facetry.kernels import const, kernel, subroutine
 
-_LANES = VECTOR_BYTES // 4
+_LANES = lanes_of(np.float32)
 # The channels are read once for so many terms.
 _TERMS_AT_ONCE = 4
 
@@ -31,7 +31,7 @@ class TemplateBank(NamedTuple):
     @classmethod
     def of(cls, templates: Sequence[Template]) -> Self:
         shapes = np.array([(len(each.factors[0]), *each.shape[1:]) for each in templates], np.int64)
-        rank = -(-shapes[:, 0].max() // _TERMS_AT_ONCE) * _TERMS_AT_ONCE
+        rank = in_fours(shapes[:, 0].max())
         terms = np.zeros((len(templates), rank, max(sum(each.shape) for each in templates)), np.float32)
         for packed, each in zip(terms, templates, strict=True):
             np.concatenate(each.factors, axis=1, out=packed[: len(each.factors[0]), : sum(each.shape)])

@@ -54,6 +54,8 @@ class ClassDetector:
     nms_thresholds: NmsThresholds
     second_stage: SecondStage | None = None
     calibration: Calibration = UNCALIBRATED
+    cascade: float = CASCADE_THRESHOLD
+    """The response that a proposal must pass to reach the second stage."""
 
     def check(self) -> None:
         if self.template.shape != self.geometry.window.shape:
@@ -65,14 +67,14 @@ class ClassDetector:
         """The scores of these boxes as they are, without box regression."""
         margins = self.template(self.geometry.window.extract(pyramid, boxes, halo=1))
         if stage := self.second_stage:
-            margins = combine_stages(margins, stage.verify(self.geometry.fine_window.extract(pyramid, boxes)))
+            margins = self.combine_stages(margins, stage.verify(self.geometry.fine_window.extract(pyramid, boxes)))
         return self.calibration(margins)
 
     def search(self, size: Size, threshold: float, min_size: float | None = None) -> Search:
         """The scan that misses nothing with a score of `threshold` or more."""
         floor = self.calibration.margin_at(threshold)
         if self.second_stage:
-            floor = min(CASCADE_THRESHOLD, (floor - VERIFIER_WEIGHT * BIAS) / (1 - VERIFIER_WEIGHT))
+            floor = min(self.cascade, (floor - VERIFIER_WEIGHT * BIAS) / (1 - VERIFIER_WEIGHT))
         return Search(self.geometry.window, self.template, self.geometry.levels(size, min_size), floor)
 
     def detect(
@@ -85,11 +87,11 @@ class ClassDetector:
         boxes, margins = boxes[kept], responses[kept]
         if stage := self.second_stage:
             verified = np.full(len(boxes), BIAS)
-            if passed := int((margins > CASCADE_THRESHOLD).sum()):
+            if passed := int((margins > self.cascade).sum()):
                 windows_of = partial(self.geometry.fine_window.extract, pyramid)
                 *_, (boxes[:passed], windows) = stage.cascade(windows_of, boxes[:passed])
                 verified[:passed] = stage.verify(windows)
-            margins = combine_stages(margins, verified)
+            margins = self.combine_stages(margins, verified)
         boxes, margins = self.postprocess(pyramid.size, boxes, margins, limit, min_size)
         return boxes, self.calibration(margins)
 
@@ -105,8 +107,7 @@ class ClassDetector:
         kept = inside[nms(boxes[inside], margins[inside], thresholds.iou, limit, thresholds.containment)]
         return boxes[kept], margins[kept]
 
-
-def combine_stages(responses: Floats, verified: Floats) -> Floats:
-    """The weighted mean of the template's and the verifier's margins. What the cascade rejects is not verified."""
-    verified = np.where(responses > CASCADE_THRESHOLD, np.maximum(verified, BIAS), BIAS)
-    return (1 - VERIFIER_WEIGHT) * responses + VERIFIER_WEIGHT * verified
+    def combine_stages(self, responses: Floats, verified: Floats) -> Floats:
+        """The weighted mean of the template's and the verifier's margins. What the cascade rejects is not verified."""
+        verified = np.where(responses > self.cascade, np.maximum(verified, BIAS), BIAS)
+        return (1 - VERIFIER_WEIGHT) * responses + VERIFIER_WEIGHT * verified

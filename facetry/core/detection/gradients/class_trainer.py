@@ -10,7 +10,7 @@ from facetry.core.detection.boxes import Size
 from facetry.core.detection.calibration import Calibration
 from facetry.core.detection.choice import DetectorConfig
 from facetry.core.detection.evaluation import OutOfFoldDetections
-from facetry.core.detection.gradients.class_detector import MAX_DELTA, ClassDetector, combine_stages
+from facetry.core.detection.gradients.class_detector import CASCADE_THRESHOLD, MAX_DELTA, ClassDetector
 from facetry.core.detection.gradients.sampling import (
     HARD_NEGATIVES,
     InitialWindows,
@@ -43,6 +43,10 @@ FOLDS = 3
 MAX_PROPOSALS = 2000
 # Peaks below this are past their target of −1 already.
 MINING_FLOOR = -1.1
+# If the template finds every held-out object, only proposals within this of the weakest reach the second stage,
+CASCADE_SLACK = 0.4
+# and all above this. Most others are faint responses to clutter, which would take most of the time of many labels.
+MAX_CASCADE = -0.1
 # Flipped objects are examples too if they lie at most this much further from other folds' objects than unflipped ones.
 MIRROR_TOLERANCE = 1.15
 # A smaller difference in cross-validated AP is chance. Then photos keep the second stage, and patches do without.
@@ -109,6 +113,9 @@ class ClassTrainer:
         detector = ClassDetector(self.sampler.geometry, self._template, self.sampler.nms_thresholds)
         responses = self._out_of_fold_responses(scanned)
         detections = self._evaluate(detector, indices, scanned, responses)
+        if self._folds is not None and detections.correct.sum() == detections.objects > 0:
+            cascade = float(detections.scores[detections.correct].min()) - CASCADE_SLACK
+            detector = replace(detector, cascade=min(max(cascade, CASCADE_THRESHOLD), MAX_CASCADE))
 
         required_gain = SIGNIFICANT_AP if detector.geometry.from_patches else -SIGNIFICANT_AP
         required_ap = -1 if self._config.stages else detections.curve.average_precision + required_gain
@@ -116,7 +123,7 @@ class ClassTrainer:
             windows = WindowBatch.concatenate([regressed, self._verifier_windows])
             folds = None if self._folds is None else self._folds[windows.scenes]
             verifier, verified = fit_verifier(windows.tensors, windows.targets, folds)
-            margins = combine_stages(responses, verified[: len(regressed)])
+            margins = detector.combine_stages(responses, verified[: len(regressed)])
             with_second_stage = self._evaluate(detector, indices, regressed, margins)
             if with_second_stage.curve.average_precision > required_ap:
                 detector = replace(detector, second_stage=SecondStage([self.regressor], verifier, MAX_DELTA))

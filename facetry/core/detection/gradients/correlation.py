@@ -52,20 +52,24 @@ def _workspace(cells: Floats) -> tuple[Floats, Floats]:
     """The channels as flat rows, and rows for partial sums. Each is long enough to be read in whole vectors."""
     channels, rows, columns = cells.shape
     length = (rows * columns // _LANES + 3) * _LANES
-    planes = np.empty((channels, length), np.float32)
+    count = channels + _TERMS_AT_ONCE + 3
+    space = np.empty(count * length + _LANES, np.float32)
+    start = -np.int64(space.ctypes.data) // 4 % _LANES  # A vector that straddles two cache lines is slow to read.
+    planes = space[start : start + count * length].reshape(count, length)
+    planes[channels:] = 0
     for channel in range(channels):
         source, target = cells[channel].ravel(), planes[channel]
         for at in range(len(source)):
             target[at] = source[at]
         target[len(source) :] = 0
-    return planes, np.zeros((_TERMS_AT_ONCE + 2, length), np.float32)
+    return planes[:channels], planes[channels:]
 
 
 @subroutine
-def _add_taps(sums: Floats, source: int, stride: int, weights: Floats, target: int, count: int) -> None:
-    """`sums[target, i] += Σₜ weights[t] · sums[source, i + t · stride]` for at least `count` values of i."""
+def _filter(sums: Floats, source: int, stride: int, weights: Floats, base: int, target: int, count: int) -> None:
+    """`sums[target, i] = sums[base, i] + Σₜ weights[t] · sums[source, i + t · stride]` for at least `count` i."""
     for at in range(0, count, 2 * _LANES):
-        first, second = load(sums, target, at), load(sums, target, at + _LANES)
+        first, second = load(sums, base, at), load(sums, base, at + _LANES)
         for tap in range(len(weights)):
             first = multiply_add(first, weights[tap], load(sums, source, at + tap * stride))
             second = multiply_add(second, weights[tap], load(sums, source, at + tap * stride + _LANES))
@@ -81,7 +85,7 @@ def _responses(
     rank, height, width = shape[0], shape[1], shape[2]
     channels = len(planes)
     count = (rows - height + 1) * columns
-    summed, total = _TERMS_AT_ONCE, _TERMS_AT_ONCE + 1
+    zeros, summed, total = _TERMS_AT_ONCE, _TERMS_AT_ONCE + 1, _TERMS_AT_ONCE + 2
     sums[total].fill(bias)
     for first in range(0, rank, _TERMS_AT_ONCE):
         for at in range(0, rows * columns, _LANES):
@@ -92,9 +96,8 @@ def _responses(
             store(sums, 3, at, d)
         for term in range(first, min(first + _TERMS_AT_ONCE, rank)):
             taps = terms[term, channels:]
-            sums[summed].fill(0)
-            _add_taps(sums, term - first, columns, taps[:height], summed, count)
-            _add_taps(sums, summed, 1, taps[height : height + width], total, count - width + 1)
+            _filter(sums, term - first, columns, taps[:height], zeros, summed, count)
+            _filter(sums, summed, 1, taps[height : height + width], total, total, count - width + 1)
     return sums[total, :count].reshape(-1, columns)
 
 

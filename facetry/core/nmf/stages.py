@@ -83,12 +83,13 @@ class _NmfStages:
         """On the sketch, then on the subsample, and on all rows only if those outside it could change H."""
         options = self.options
         energy = float((self._energies(self.subsample) if options.metric else self.sketch.energies).sum())
-        stop = _ON_FEW_ROWS if math.prod(self.samples.shape) * self.rank <= _FEW_ROWS_WORK else _ON_ROWS
-        if options.constrained:
-            stop = _CONSTRAINED_ON_ROWS
+        is_small = math.prod(self.samples.shape) * self.rank <= _FEW_ROWS_WORK
+        stop = _CONSTRAINED_ON_ROWS if options.constrained else _ON_FEW_ROWS if is_small else _ON_ROWS
         descent = self._on_sketch(energy, _ROUGH if options.rough else _ON_SKETCH)
         if not options.rough:
-            problem = QuadraticLoss(self.subsample, energy, descent.factors, options.rules)
+            # A small problem's rule looks at gains which float32's rounding would decide.
+            wt, h = (factor.astype(np.float64) if is_small else factor for factor in descent.factors)
+            problem = QuadraticLoss(self.subsample, energy, (wt, h), options.rules)
             descent = descend(problem, stop, self._scaled_up(within(self.report, 0.4, 0.6))).after(descent.losses)
         if self.subsample is self.samples:
             return descent

@@ -17,20 +17,23 @@ from facetry.kernels import const, kernel, subroutine
 LANES = lanes_of(np.float32)
 _ROUNDS = 3
 _SWEEPS = 4  # In each round.
-_PENALTY = 0.5  # ρ, over the vertices' mean squared distance from their centroid. More slows the sweeps, and less λ.
+# ρ, over the vertices' mean squared distance from their centroid. A larger one slows the sweeps, a smaller one λ.
+_PENALTY = 0.5
 _MAX_CONDITION = 2e4  # Of the vertices about their centroid. Sweeps make too little way in a flatter simplex.
-WORK_TILES = 3
+WORK_TILES = 3  # That `sweep_rows` needs.
 
 
 class SimplexSweeps(NamedTuple):
     """G (≥ k, k) about the vertices' centroid and in their `unit`, which goes with the products p/`unit` − `offsets`.
 
-    That changes all of a row's slopes alike, and so not its solution.
+    That changes all of a row's slopes alike, and so not its solution. The higher G's `condition` number within the
+    simplex, the less way a sweep makes.
     """
 
     gram: Floats
     offsets: Floats
     unit: float
+    condition: float
 
     @classmethod
     def of(cls, gram: Floats) -> Self | None:
@@ -44,14 +47,15 @@ class SimplexSweeps(NamedTuple):
         unit = float(variances.mean())
         padded = np.zeros((in_fours(k), k), np.float32)
         padded[:k] = centred / unit
-        return cls(padded, means / unit, unit)
+        return cls(padded, means / unit, unit, float(variances[-1] / variances[1]))
 
     def improve(self, products: Floats, weights: Floats) -> None:
         """Sweep float64 `weights` (n, k) in place, for `products` (n, k). A row of zeros starts from equal weights."""
-        _improve(*self, products, weights, aligned_zeros((2 + WORK_TILES, len(self.gram), LANES), np.float32))
+        tiles = aligned_zeros((2 + WORK_TILES, len(self.gram), LANES), np.float32)
+        _improve(self.gram, self.offsets, self.unit, products, weights, tiles)
 
 
-SWEEPS_TYPES = numba.float32[:, ::1], numba.float64[::1], numba.float64
+SWEEPS_TYPES = numba.float32[:, ::1], numba.float64[::1], numba.float64  # Of `gram`, `offsets` and `unit`.
 
 
 @kernel((*SWEEPS_TYPES, const(numba.float64[:, ::1]), numba.float64[:, ::1], numba.float32[:, :, ::1]))

@@ -17,6 +17,7 @@ from facetry.core.types import Floats
 from facetry.kernels import const, kernel
 
 _LEAST_LOSS = 1e-3  # Errors are float32 differences here, which need this share of the rows' energy to be left over.
+_LOSS_PER_CONDITION = 2e-5  # What sweeps miss grows with the condition number, so the share must grow with it.
 _THREAD_WORK = 2**15  # Tiles times k(k + d) that repay waking a thread.
 _MOST_TILES = 256  # Bounds the rounding of float32 sums.
 _WORK_TILES = 3 + WORK_TILES
@@ -33,25 +34,42 @@ class SweepAssigner:
 
     def __call__(self, archetypes: Floats, off_subspace: Floats, coefficients: Floats) -> Assignment:
         cloud = self._cloud
-        k, d = archetypes.shape
-        inner = archetypes @ archetypes.T
-        if sweeps := SimplexSweeps.of(inner + np.diag(off_subspace)):
-            z, zz = np.zeros((in_fours(k), d), np.float32), np.zeros((in_fours(k), k), np.float32)
-            z[:k], zz[:k] = archetypes / sweeps.unit, inner / sweeps.unit
-            errors = self._energies.copy()
-
-            def assign_share(share: slice) -> Floats:
-                rows, moments = slice(share.start * LANES, share.stop * LANES), TileMoments(k, d, np.float32)
-                work = aligned_zeros((_WORK_TILES, len(z), LANES), np.float32), moments.panels, moments.sums
-                given = self._points[share], cloud.weights[rows], z, zz
-                _assign_tiles(*sweeps, *given, coefficients[rows], errors[rows], *work)
-                return np.hstack([moments.gram, moments.projection])
-
-            sums = total(assign_share, batches(len(self._points), _THREAD_WORK // (k * (k + d)), _MOST_TILES))
-            if cloud.weights @ errors > _LEAST_LOSS * (cloud.weights @ self._energies):
-                hessian, projection = sums[:, :k].copy(), sums[:, k:]
+        if sweeps := SimplexSweeps.of(archetypes @ archetypes.T + np.diag(off_subspace)):
+            errors, hessian, projection = self._sweep(sweeps, archetypes, coefficients)
+            least_share = max(_LEAST_LOSS, _LOSS_PER_CONDITION * sweeps.condition)
+            if cloud.weights @ errors > least_share * (cloud.weights @ self._energies):
                 return Assignment.of(cloud, off_subspace, errors, hessian, projection - hessian @ archetypes)
         return assign(cloud, archetypes, off_subspace, coefficients)
+
+    def _sweep(self, sweeps: SimplexSweeps, archetypes: Floats, coefficients: Floats) -> tuple[Floats, Floats, Floats]:
+        """Improve the `coefficients` A in place. Gives the rows' errors (n,), AᵀWA (k, k) and AᵀWX (k, d)."""
+        k, d = archetypes.shape
+        scaled, inner = np.zeros((in_fours(k), d), np.float32), np.zeros((in_fours(k), k), np.float32)
+        scaled[:k] = archetypes / sweeps.unit
+        inner[:k] = archetypes @ archetypes.T / sweeps.unit
+        errors = self._energies.copy()
+
+        def sweep_share(share: slice) -> Floats:
+            rows = slice(share.start * LANES, share.stop * LANES)
+            moments = TileMoments(k, d, np.float32)
+            _assign_tiles(
+                sweeps.gram,
+                sweeps.offsets,
+                sweeps.unit,
+                self._points[share],
+                self._cloud.weights[rows],
+                scaled,
+                inner,
+                coefficients[rows],
+                errors[rows],
+                aligned_zeros((_WORK_TILES, len(scaled), LANES), np.float32),
+                moments.panels,
+                moments.sums,
+            )
+            return np.hstack([moments.gram, moments.projection])
+
+        sums = total(sweep_share, batches(len(self._points), _THREAD_WORK // (k * (k + d)), _MOST_TILES))
+        return errors, sums[:, :k].copy(), sums[:, k:]
 
 
 _MATRIX = numba.float32[:, ::1]

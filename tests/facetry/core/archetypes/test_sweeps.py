@@ -28,10 +28,14 @@ def test_sweeps_describe_their_coefficients_and_approach_the_exact_step(n, d, k)
         assert found.loss == pytest.approx(exact.loss, rel=tolerance)
 
 
-@pytest.mark.parametrize(("d", "noise"), [(2, 1), (20, 1e-4)], ids=["a flat simplex", "a nearly exact fit"])
-def test_the_step_is_exact_where_sweeps_would_not_do(d, noise):
+@pytest.mark.parametrize(
+    ("d", "noise", "decay"),
+    [(2, 1, 1), (20, 1e-4, 1), (20, 0.02, 0.35)],
+    ids=["a flat simplex", "a nearly exact fit", "a close fit by a thin simplex"],
+)
+def test_the_step_is_exact_where_sweeps_would_not_do(d, noise, decay):
     rng = np.random.default_rng(0)
-    archetypes = rng.normal(size=(6, d))
+    archetypes = rng.normal(size=(6, d)) * decay ** np.arange(6)[:, None]
     points = rng.dirichlet(np.ones(6), 500) @ archetypes + noise * rng.normal(size=(500, d))
     cloud, start = cloud_of(points, rng), np.zeros((500, 6), np.float32)
     found, exact = (

@@ -63,7 +63,10 @@ class TaskWorker(rq.Worker):
             super().heartbeat(timeout, pipeline)
 
     def prepare_job_execution(self, *arguments: Any, **options: Any) -> None:
-        """Not kept: the task's own record says that it has begun, and each write waits for Redis's disk."""
+        """RQ's record of the start is not kept: the task has its own, and each write waits for Redis's disk.
+
+        RQ would also take the job off its intermediate queue here. `Queues.forget` does that when the attempt ends.
+        """
 
     def increment_total_working_time(self, *arguments: Any, **options: Any) -> None:
         """Not kept: Redis 8 logs RQ's HINCRBYFLOAT as a command that Redis 7 cannot replay."""

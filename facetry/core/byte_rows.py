@@ -55,10 +55,8 @@ class ByteBlock:
 
     def distances(self, points: Floats, labels: Indices) -> Floats:
         """Each row's squared distance (m,) from the one of the `points` (k, d) that its label (m,) names."""
-        totals, offsets = (
-            np.empty(len(self.rows)),
-            np.asarray(points / self.scale + self._fraction, np.float32, order="C"),
-        )
+        offsets = np.asarray(points / self.scale + self._fraction, np.float32, order="C")
+        totals = np.empty(len(self.rows))
         _distances(self.stored, self.rows, self._whole, offsets, labels, totals)
         return totals * self.scale**2
 

@@ -45,6 +45,11 @@ class Sketch:
         """The rows' squared distances (n,) from the basis's span. Those that are tiny may come out negative."""
         return np.asarray(self.energies - np.einsum("ij,ij->i", self.scores, self.scores))
 
+    @property
+    def discarded_energy(self) -> float:
+        """Their sum."""
+        return float(self.energies.sum() - self.values @ self.values)
+
 
 def sketch(
     samples: Samples,

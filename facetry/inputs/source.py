@@ -2,6 +2,8 @@
 
 import errno
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import BinaryIO
 
 from facetry.errors import FacetryError, InputError, LimitError, SizeLimitError
@@ -63,28 +65,24 @@ def check_limit(amount: int, limits: Limits, setting: str) -> None:
         raise OverLimitError(f"it holds more than {limit:,} {unit}. {limits.remedy(setting)}", setting)
 
 
-class reading:  # noqa: N801  (a class is entered in half the time of a generator, and this is entered for each image)
-    """Turns whatever a decoder raises into one of our errors. Decoders agree on no type for a damaged file."""
-
-    def __init__(self, file: File, form: str) -> None:
-        self._name = file.name
-        self._form = form
-
-    def __enter__(self) -> None:
-        stop_if_interrupted()
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if not isinstance(error, Exception) or isinstance(error, FacetryError):
-            return
-        if isinstance(error, UnreadableError):
-            raise InputError(f"{self._name}: {error}") from None
-        if isinstance(error, OverLimitError):
-            raise limit_error(error.setting, f"{self._name}: {error}") from None
-        if isinstance(error, MemoryError):
-            raise LimitError(f"{self._name}: it does not fit in memory. Send it in smaller parts.") from None
+@contextmanager
+def reading(file: File, form: str) -> Iterator[None]:
+    """Turn whatever a decoder raises into one of our errors. Decoders agree on no type for a damaged file."""
+    stop_if_interrupted()
+    try:
+        yield
+    except FacetryError:
+        raise
+    except UnreadableError as error:
+        raise InputError(f"{file.name}: {error}") from None
+    except OverLimitError as error:
+        raise limit_error(error.setting, f"{file.name}: {error}") from None
+    except MemoryError:
+        raise LimitError(f"{file.name}: it does not fit in memory. Send it in smaller parts.") from None
+    except Exception as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EMFILE):
-            return  # The machine's fault: the file must not be skipped for it.
+            raise  # The machine's fault: the file must not be skipped for it.
         cause = str(error).partition(" <")[0][:200]  # Pillow and PyAV go on with the repr of their stream.
         raise InputError(
-            f"{self._name}: this {self._form} is damaged or cut short ({cause}). Save or export it again."
+            f"{file.name}: this {form} is damaged or cut short ({cause}). Save or export it again."
         ) from error

@@ -1,4 +1,8 @@
-"""The headers of a tar, in the ustar, pax and GNU formats. `tarfile` takes longer over one than a small JPEG takes."""
+"""The headers of a tar, in the ustar, pax and GNU formats.
+
+`tarfile` unpacks small images three to four times more slowly, and other cores cannot share that work. It also takes a
+broken header for the archive's end, and reads an extended header whole, whatever size that claims.
+"""
 
 import struct
 import zlib

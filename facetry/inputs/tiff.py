@@ -100,8 +100,9 @@ class _PageSeries:
         """These rows of a frame, whose `pages` are each (height, width, samples, planes)."""
         stored = (page[rows].reshape(-1, self.size[0], math.prod(page.shape[2:])) for page in pages)
         bands = [self._intensities(band) for band in stored]
-        for band in bands if self.alpha and self._is_inverted else ():
-            band[..., -1] = ~band[..., -1]  # Alpha is stored the usual way up.
+        if self.alpha and self._is_inverted:
+            for band in bands:
+                band[..., -1] = ~band[..., -1]  # Alpha is not stored inverted.
         bands = [as_pixels(band) for band in bands]
         if self.alpha:
             bands = [on_white(band, premultiplied=self.alpha == EXTRASAMPLE.ASSOCALPHA) for band in bands]

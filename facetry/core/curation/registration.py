@@ -55,9 +55,8 @@ def cell_means(images: Array, zoom: float, cells: int, chosen: Indices | None = 
     count, height, width, channels = images.shape
     chosen = np.arange(count) if chosen is None else chosen
     down, across = _shrinking(height, zoom, cells), _shrinking(width, zoom, cells).T
-    flat = np.ascontiguousarray(images, np.uint8 if images.dtype == np.uint8 else np.float32).reshape(
-        count, height * width * channels
-    )
+    dtype = np.uint8 if images.dtype == np.uint8 else np.float32
+    flat = np.ascontiguousarray(images, dtype).reshape(count, height * width * channels)
     means = np.empty((len(chosen), cells, cells), np.float32)
     for part in slices(len(chosen), _BLOCK):
         bands = np.zeros((part.stop - part.start, cells, width), np.float32)

@@ -18,8 +18,8 @@ from facetry.core.types import Floats, Indices
 _PER_COMPONENT = 32  # Rows, and columns. With fewer, the steps on the whole sketch have much to put right.
 _LEAST_SIZE = 768  # Steps on fewer are no quicker.
 _MAX_SHARE = 0.5  # A sample that keeps more than this share saves too little.
-_UNIFORM_SHARE = 0.5  # Of the probabilities, which bounds the weights.
-_LEAST_WORK = 2**17  # Nor are they where (n + d) k² is less than this.
+_LEAST_WORK = 2**17  # Where (n + d) k² is less than this, a step is quick without any sample.
+_UNIFORM_SHARE = 0.5  # This share of the probabilities is spread evenly, which bounds the weights.
 _DAMPING = 0.8  # Of the directions beyond the rank, lest the sample's noise lift one above a component's.
 _RIDGE = 1e-10  # A sketch may have more directions than X has.
 
@@ -58,7 +58,10 @@ class _Side:
 
 
 class Coreset:
-    """`sketch` is the sample, and `energy` its squared norm. X's own rank must be at least `rank`."""
+    """`sketch` is the sample, of which only the product `scores @ basis` counts: its basis is not orthonormal.
+
+    `energy` is its squared norm, with what the whole sketch discards. X's own rank must be at least `rank`.
+    """
 
     def __init__(self, whole: Sketch, rank: int, rng: np.random.Generator) -> None:
         size = _size(rank)
@@ -66,11 +69,10 @@ class Coreset:
         left = whole.scores[:, :rank] / whole.values[:rank].astype(scores.dtype)
         self._rows = _Side.drawn(scores, np.einsum("ij,ij->i", left, left), size, rng)
         self._columns = _Side.drawn(basis, np.einsum("ij,ij->j", basis[:rank], basis[:rank]), size, rng)
-        a, b = self._rows.sample(scores), self._columns.sample(basis)
-        unsketched = whole.energies.sum() - whole.values @ whole.values
-        self.energy = float(np.sum((a @ a.T) * (b @ b.T), dtype=np.float64) + unsketched)
+        a, b = self._rows.sample(scores), self._columns.sample(basis)  # The sample is AᵀB.
+        self.energy = float(np.sum((a @ a.T) * (b @ b.T), dtype=np.float64) + whole.discarded_energy)
         a[rank:] *= _DAMPING
-        self.sketch = Sketch(a.T, b, whole.values, self._rows.sample(whole.energies[None] ** 0.5)[0] ** 2)
+        self.sketch = Sketch(a.T, b, whole.values, whole.energies[self._rows.kept] * self._rows.scales**2)
 
     @staticmethod
     def pays(shape: tuple[int, int], rank: int) -> bool:

@@ -87,6 +87,7 @@ class TiledShard:
 
     def update(self, other: FactorSummary | None, momentum: float) -> FactorSummary:
         k, r, dtype = self._rank, self._directions, self._value.dtype
+        # With no step to take, the kernel reads only the shapes of these.
         gram, projection = other or (np.eye(k), np.zeros((k, r)))
         moments = TileMoments(k, r, dtype)
         _step_tiles(

@@ -22,13 +22,14 @@ _FLOAT32_SKETCH_LOSS = 1e-5  # Below this share, it cannot even serve for the sk
 
 def sketch_for_nmf(samples: Samples, rank: int, options: NmfOptions, incomplete: bool) -> Sketch:
     """A sketch in the precision that the rest of the fit will use."""
-    sketched = partial(sketch, samples, 2 * rank + _OVERSAMPLING, seed=options.seed)
+    directions = 2 * rank + _OVERSAMPLING
+    sketched = partial(sketch, samples, directions, seed=options.seed)
     if samples.is_sparse:  # Its spectrum ends in a plateau of noise, which a power step lowers and width does not.
         sketched = partial(sketch, samples, rank + _SPARSE_OVERSAMPLING, power_steps=2, seed=options.seed)
     # Over a long descent, float32's rounding would decide the restarts, and a change of units the result.
     if incomplete or (options.constrained and not options.rough):
         return sketched(dtype=np.float64)
-    basis_rows = len(samples) if samples.is_sparse else max(_BASIS_ROWS * (2 * rank + _OVERSAMPLING), _LEAST_BASIS_ROWS)
+    basis_rows = len(samples) if samples.is_sparse else max(_BASIS_ROWS * directions, _LEAST_BASIS_ROWS)
     found = sketched(basis_rows=basis_rows)
     if basis_rows < len(samples) and _has_unusual_rows(found):
         found = sketched()

@@ -15,7 +15,7 @@ from facetry.core.vq.codebook import Codebook, one_hot
 from facetry.core.vq.hartigan import MAX_ROUNDS, HartiganClusters, means
 
 _WIDE = 128  # Wider rows are first clustered in a few principal directions:
-_SKETCH_WIDTH = 32  # this many, or twice as many for more than two clusters a direction.
+_SKETCH_WIDTH = 32  # this many, or twice as many where k is over twice this.
 _BASIS_ROWS = 1024  # Enough rows to learn those from.
 _SAMPLE_ROWS = 10_000  # The first clustering sees this many rows,
 _SAMPLE_ROWS_PER_CLUSTER = 100  # or this many for each cluster. More would barely move the centres.
@@ -100,13 +100,12 @@ def _first_clusters(samples: Samples, k: int, rng: np.random.Generator, report: 
     if samples.shape[1] <= _WIDE:
         return _best_start(Samples.of(samples.take(dtype=samples.dtype)), k, rng, report)
     width = _SKETCH_WIDTH if k <= 2 * _SKETCH_WIDTH else 2 * _SKETCH_WIDTH
-    found = sketch(
-        count_sketch(samples, min(k, width), rng), width, basis_rows=_BASIS_ROWS, seed=int(rng.integers(2**32))
-    )
+    compressed = count_sketch(samples, min(k, width), rng)
+    found = sketch(compressed, width, basis_rows=_BASIS_ROWS, seed=int(rng.integers(2**32)))
     narrow = _best_start(Samples.of(found.scores), k, rng, report)
     clusters = HartiganClusters(samples, narrow.labels, k)
-    discarded = found.energies.sum() - found.values @ found.values
-    clusters.losses = [loss + max(float(discarded), 0) for loss in narrow.losses]
+    discarded = max(found.discarded_energy, 0)
+    clusters.losses = [loss + discarded for loss in narrow.losses]
     return clusters
 
 

@@ -16,7 +16,8 @@ from facetry.inputs.source import UnreadableError
 
 SAMPLE_ROWS = 200  # Enough to get past any title, and to see the type of each column.
 SAMPLE_CELLS = 20_000  # Wide tables show their form in fewer rows.
-MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"})
+# C prints 0/0 as -nan, and on Windows as -nan(ind).
+MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "+nan", "-nan", "-nan(ind)", "null", "none", "-", "?"})
 
 _COUNTED_CHARACTERS = 2**16
 _SEPARATORS = "\t;|, "  # In order of preference: a file split by semicolons may also have commas on every line.

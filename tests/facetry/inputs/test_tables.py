@@ -179,6 +179,13 @@ def test_every_number_has_the_bits_that_python_gives_it(load, monkeypatch, form,
     assert table.values.tobytes() == np.array([list(map(float, row)) for row in rows]).tobytes()
 
 
+@pytest.mark.parametrize("word", ["-nan", "+NaN", "-nan(ind)"])
+@pytest.mark.parametrize("number", ["1.5", "1,5"])
+def test_nan_as_c_prints_it_is_a_missing_value(load, word, number):
+    table = load(f"a;b;c\n{number};2;3\n{word};;4\n")
+    np.testing.assert_array_equal(table.values, [[1.5, 2, 3], [np.nan, np.nan, 4]])
+
+
 def test_a_short_row_between_spaces_is_no_row_with_a_gap(load):
     with pytest.raises(InputError, match="line 3 has 2 cells"):
         load("a b c\n1.5 2 3\n4  6\n7 8 9\n")

@@ -18,9 +18,9 @@ _MIN_SPREAD = 0.1  # Of log squared distances. A few examples may agree by chanc
 _TINY = 1e-6
 # For `within_margin`, on points of unit length. Nearer than this is always familiar,
 _ALIKE = 0.5
-# and so is what exceeds the held-out mean by at most this, or by so many standard deviations.
+# and so is what exceeds the held-out median by at most this, or by so many median absolute deviations.
 _MARGIN = 0.12
-_DEVIATIONS = 1.5
+_DEVIATIONS = 3.0
 
 Bounds = Callable[[Sequence[Floats]], Floats]
 """From each action's held-out squared distances to its bound."""
@@ -37,9 +37,14 @@ def prediction_limits(held_out: Sequence[Floats]) -> Floats:
 
 
 def within_margin(held_out: Sequence[Floats]) -> Floats:
-    """For features whose distances mean the same in every model. Three people then give a bound that is of use."""
+    """For features whose distances mean the same in every model. Three people then give a bound that is of use.
+
+    It goes by medians, as one badly tracked clip would otherwise let any action pass.
+    """
     distances = [np.sqrt(each) for each in held_out]
-    return np.square([max(each.mean() + max(_DEVIATIONS * each.std(ddof=1), _MARGIN), _ALIKE) for each in distances])
+    medians = np.array([np.median(each) for each in distances])
+    spreads = np.array([np.median(np.abs(each - np.median(each))) for each in distances])
+    return np.square(np.maximum(medians + np.maximum(_DEVIATIONS * spreads, _MARGIN), _ALIKE))
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ def within_margin(held_out: Sequence[Floats]) -> Floats:
     distances = [np.sqrt(each) for each in held_out]
     medians = np.array([np.median(each) for each in distances])
     spreads = np.array([np.median(np.abs(each - np.median(each))) for each in distances])
-    return np.square(np.maximum(medians + np.maximum(_DEVIATIONS * spreads, _MARGIN), _ALIKE))
+    return np.asarray(np.maximum(medians + np.maximum(_DEVIATIONS * spreads, _MARGIN), _ALIKE) ** 2)
 
 
 @dataclass(frozen=True)

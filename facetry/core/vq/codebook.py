@@ -47,7 +47,7 @@ class Codebook:
         if samples.multiplies_floats(centers.dtype):
             parallel_map(assign, distance_blocks(samples, len(centers)))
         else:
-            samples.approximated().map_products(assign_by_products, centers.dtype)
+            samples.map_products(assign_by_products, centers.dtype)
         return labels, np.sqrt(residuals) * self._unit
 
 

@@ -38,7 +38,7 @@ _AFTER_CORESET = StoppingRule(window=3, tolerance=1e-2, scale_tolerance=1e-4)
 _ON_ROWS = StoppingRule(window=1, tolerance=1e-3, scale_tolerance=5e-5, max_iterations=300)
 _ON_FEW_ROWS = StoppingRule(window=3, tolerance=2e-4, max_iterations=100)
 _FEW_ROWS_WORK = 2**22  # Up to this n·d·k, further steps cost nothing that a user would notice.
-_DIVERGENCE = StoppingRule(window=2, tolerance=4e-2, scale_tolerance=1e-3)
+_DIVERGENCE = StoppingRule(window=2, tolerance=7e-2, scale_tolerance=2e-3)
 _PAPER = StoppingRule(window=10, tolerance=1e-3)
 # Constraints, gaps and nearly exact fits all cross long plateaus.
 _STRICT = StoppingRule(window=20, tolerance=2e-3, max_iterations=2000)

@@ -16,8 +16,8 @@ from facetry.core.curation.duplicates import (
 )
 from facetry.core.curation.registration import SIDE, cell_means
 from facetry.core.curation.search import neighbour_graph, standardized
-from facetry.core.parallel import parallel_map
-from facetry.core.samples import Samples
+from facetry.core.parallel import batches, parallel_map
+from facetry.core.samples import MIN_BLOCK_ROWS, Samples
 from facetry.core.sparse_rows import Block
 from facetry.core.statistics import Moments
 from facetry.core.stored import Stored
@@ -79,7 +79,7 @@ def thumbnails_of(photos: Samples, shape: tuple[int, ...], side: int | None = No
         small /= small.max(axis=(1, 2), keepdims=True).clip(1e-30)
         return np.asarray(small * 255 + 0.5).astype(np.uint8)
 
-    return np.concatenate(parallel_map(shrink, photos.blocks(4 * photos.blocks()[0].stop)))
+    return np.concatenate(parallel_map(shrink, batches(len(photos), MIN_BLOCK_ROWS, 4 * photos.blocks()[0].stop)))
 
 
 def projections_of(samples: Samples, moments: Moments) -> Floats:

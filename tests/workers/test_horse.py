@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -7,6 +8,7 @@ from workers.horse import GROWTH_BYTES, Horse
 
 
 def test_a_horse_handles_one_message_after_another_and_exits_once_it_has_grown():
+    gc.collect()  # Or the horse frees other tests' garbage, and shrinks by more than it grows.
     allocated = []
     horse = Horse(lambda size: allocated.append(np.ones(int(size), np.uint8)))
     for size, lives in ((10, True), (10, True), (2 * GROWTH_BYTES, False)):

@@ -1,6 +1,7 @@
 """Tables of numbers: reading them, fitting them in the library, and writing results."""
 
 import io
+import itertools
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from facetry.estimators import PCA
 from facetry.inputs import File, read
 from facetry.limits import Limits
 
+RUNS = range(9)  # These calls are short, and three would not give a steady median.
 SHAPES = {
     "20,000 × 32 in full precision": ((20_000, 32), "%.18e"),
     "50,000 × 32 of six digits": ((50_000, 32), "%.6g"),
@@ -24,12 +26,16 @@ SHAPES = {
 @comparison("tables")
 def tables(bench):
     """The reader alone, which also finds the separator, header, text columns and decimal mark, against loadtxt."""
-    for case, (shape, form) in SHAPES.items():
-        if bench.wants(case):
-            np.savetxt(buffer := io.BytesIO(), 256 * np.random.default_rng(0).random(shape), form, ",")
+    for (name, (shape, form)), skipped in itertools.product(SHAPES.items(), (0, 1)):
+        if bench.wants(case := name + ", with a header" * skipped):
+            header = ",".join(f"band_{index}" for index in range(shape[1])) * skipped
+            table = 256 * np.random.default_rng(0).random(shape)
+            np.savetxt(buffer := io.BytesIO(), table, form, ",", header=header, comments="")
             data = buffer.getvalue()
-            ours, (values, *_) = median_of(lambda _, data=data: read(File("table.csv", data), Limits()).values)
-            peer, (expected, *_) = median_of(lambda _, data=data: np.loadtxt(io.BytesIO(data), delimiter=","))
+            ours, (values, *_) = median_of(lambda _, data=data: read(File("table.csv", data), Limits()).values, RUNS)
+            peer, (expected, *_) = median_of(
+                lambda _, data=data, skip=skipped: np.loadtxt(io.BytesIO(data), delimiter=",", skiprows=skip), RUNS
+            )
             assert np.array_equal(values, expected)
             yield Row(case, ours, peer)
 
@@ -62,6 +68,6 @@ def narrow_pca(bench):
             "estimators.PCA": lambda seed, rows=rows, rank=rank: PCA(rank, random_state=seed).fit_transform(rows),
             "facetry.fit": lambda seed, rows=rows, rank=rank: facetry.fit("pca", rows, rank=rank, seed=seed).summary,
         }
-        seconds = {name: median_of(call, range(9))[0] for name, call in calls.items()}
+        seconds = {name: median_of(call, RUNS)[0] for name, call in calls.items()}
         peer = seconds.pop("peer")
         yield from (Row(f"{count:,} rows, {name}", ours, peer) for name, ours in seconds.items())

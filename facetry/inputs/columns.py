@@ -9,6 +9,7 @@ from facetry.inputs.sheet import column_key, is_number, is_text, plain_floats
 CLOCKS = frozenset({"frame", "frames", "time", "times", "timems", "timesec", "timestamp", "t"})
 SUB_FRAME = "subframe"  # Vicon's second clock.
 
+_COLUMNS_AT_ONCE = 256
 _INDEX_KEYS = frozenset({"", "unnamed0", "index", "sample"})
 _ID = re.compile(
     r"(?i:(.*[\W_])?id|#|no\.?|nr\.?|idx|index|fold|split|group|subject|patient|participant|specimen|"
@@ -37,23 +38,32 @@ def role_of(title: str) -> str | None:
     return "name" if key in _INDEX_KEYS else COLUMNS.get(key)
 
 
-def _holds_numbers(cells: tuple[str, ...]) -> bool:
-    return bool(plain_floats(cells)) or sum(map(is_text, cells)) <= sum(map(is_number, cells))
+def _unlike_numbers(sample: list[list[str]]) -> dict[int, tuple[str, ...]]:
+    """The cells of each column that holds more than plain numbers. Those are few, so whole runs are tested first."""
+    found: dict[int, tuple[str, ...]] = {}
+    for start in range(0, len(sample[0]), _COLUMNS_AT_ONCE):
+        rows = [cells[start : start + _COLUMNS_AT_ONCE] for cells in sample]
+        if not all(map(plain_floats, rows)):
+            found |= {at: cells for at, cells in enumerate(zip(*rows, strict=True), start) if not plain_floats(cells)}
+    return found
 
 
 def find_columns(header: list[str] | None, sample: list[list[str]], *, is_format_1: bool = False) -> Columns:
     """A column whose title gives it no role is numeric unless most of its `sample` is text."""
     columns = Columns()
     roles = columns.roles
-    for index, cells in enumerate(zip(*sample, strict=True)):
-        title = header[index] if header else ""
-        if not title and not any(cells):
+    if not sample:
+        return columns
+    doubtful = _unlike_numbers(sample)
+    for index, title in enumerate(header or [""] * len(sample[0])):
+        cells = doubtful.get(index)
+        if cells and not title and not any(cells):
             columns.notes.append(index)  # A spreadsheet's margin.
             continue
         role = role_of(title) if title or (header and not columns.numeric and not roles) else None
         if role in ("name", "label") and role not in roles:
             roles[role] = index
-        elif _holds_numbers(cells):
+        elif not cells or sum(map(is_text, cells)) <= sum(map(is_number, cells)):
             columns.numeric.append(index)
         elif role in ("split", "group") and role not in roles and not is_format_1:
             roles[role] = index
@@ -72,7 +82,7 @@ def set_aside(columns: Columns, header: list[str]) -> list[int]:
     """
     ids = [index for index in columns.numeric if _ID.fullmatch(header[index])]
     bookkeeping = [index for index in columns.numeric if _BOOKKEEPING.fullmatch(header[index])]
-    others = [index for index in columns.numeric if index not in ids and index not in bookkeeping]
+    others = sorted(set(columns.numeric).difference(ids, bookkeeping))
     if not others:
         return []
     for index in ids:

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from facetry.inputs.columns import find_columns, role_of
-from facetry.inputs.sheet import Sheet, is_number, is_text, plain_floats
+from facetry.inputs.sheet import Sheet, has_number, is_number, is_text, plain_floats
 from facetry.inputs.source import UnreadableError
 from facetry.inputs.spacing import CHANCE_RUN, Numbers, are_years, is_even, is_monotonic
 
@@ -64,23 +64,23 @@ def _aligned(titles: list[str], row: list[str], separator: str) -> list[str]:
     return header
 
 
-def _settings_rows(rows: list[list[str]]) -> int:
+def _settings_rows(rows: list[list[str]], have_numbers: list[bool]) -> int:
     """How many rows lie above the table proper, if some of them hold numbers, as an instrument's settings do.
 
     They end in a row without a number, and none is like the last rows: as wide, and starting with a number if they do.
     """
-    last = list(takewhile(lambda cells: any(map(is_number, cells)), rows[::-1][:FEW_ROWS]))
+    last = list(takewhile(has_number, rows[::-1][:FEW_ROWS]))
     if not last:
         return 0
     width = min(map(_filled_width, last))
     is_numbered = all(is_number(cells[0]) for cells in last)
 
-    def is_data(cells: list[str]) -> bool:
+    def is_like_last(cells: list[str]) -> bool:
         is_alike = is_number(cells[0]) if is_numbered else _filled_width(cells) >= width
-        return is_alike and 2 * _filled_width(cells) > width and any(map(is_number, cells))
+        return is_alike and 2 * _filled_width(cells) > width
 
-    first = next((index for index, cells in enumerate(rows) if is_data(cells)), 0)
-    is_plain = [not any(map(is_number, cells)) for cells in rows[:first]]
+    first = next((index for index, cells in enumerate(rows) if have_numbers[index] and is_like_last(cells)), 0)
+    is_plain = [not each for each in have_numbers[:first]]
     headers = [index for index in range(first) if is_plain[index] and _filled_width(rows[index]) >= width]
     if headers and (width > 2 or not is_numbered or role_of(rows[headers[0]][0])):
         return headers[0]  # Short rows below a header are data with gaps.
@@ -119,11 +119,10 @@ def _stacked_header(rows: list[list[str]], body: int) -> list[str] | None:
 def find_header(sheet: Sheet, has_header: bool | None, *, is_format_1: bool = False) -> tuple[list[str] | None, int]:
     """The header, and the sample's first row of data. Titles, settings and units around the header are passed over."""
     rows = [row.cells for row in sheet.sample]
-    settings = 0 if is_format_1 or sheet.is_all_numbers else _settings_rows(rows)
+    have_numbers = list(map(has_number, rows))
+    settings = 0 if is_format_1 or sheet.is_all_numbers else _settings_rows(rows, have_numbers)
     numeric = [
-        index
-        for index, cells in enumerate(rows[settings:], settings)
-        if any(map(is_number, cells)) and not _COMMENT.match(cells[0])
+        index for index in range(settings, len(rows)) if have_numbers[index] and not _COMMENT.match(rows[index][0])
     ]
     words = (is_text(cell) for cells in rows[min(numeric, default=0) :] for cell in cells)
     is_prose = sheet.separator == " " and sum(words) > 2 * len(numeric)
@@ -136,7 +135,7 @@ def find_header(sheet: Sheet, has_header: bool | None, *, is_format_1: bool = Fa
     if not is_format_1 and has_header is not False and (stacked := _stacked_header(rows, body)):
         return stacked, body
     # Settings may be as wide as a table of two columns, so its header must come after the last that holds a number.
-    top = max((index + 1 for index in range(settings) if any(map(is_number, rows[index]))), default=0)
+    top = max((index + 1 for index in range(settings) if have_numbers[index]), default=0)
     if top and usual == 2 and _filled_width(rows[settings]) == 1:  # A line such as XYDATA ends them.
         top = settings
 
@@ -147,8 +146,8 @@ def find_header(sheet: Sheet, has_header: bool | None, *, is_format_1: bool = Fa
         fits = len(rows[body]) - len(cells) + (cells[0] == "#") in (0, 1) or _filled_width(cells) == usual
         return count if fits and (2 * count > usual or (count and usual == 2 and not cells[0])) else 0
 
-    above = max(range(top, body), key=titles_in, default=None)
-    if above is not None and titles_in(above):
+    if counts := {index: count for index in range(top, body) if (count := titles_in(index))}:
+        above = max(counts, key=counts.__getitem__)
         line, titles = sheet.sample[above]
         if has_header is not False:
             return _aligned(titles, rows[body], sheet.separator), above + 1 + _is_units(rows[above + 1])

@@ -23,6 +23,7 @@ _COUNTED_CHARACTERS = 2**16
 _SEPARATORS = "\t;|, "  # In order of preference: a file split by semicolons may also have commas on every line.
 _QUOTED_COMMA = re.compile(r'"[-+−–0-9. ]{0,30},[0-9]')
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_PUNCTUATION = re.compile(r"[\W_]+")
 _GROUPING = {".": ",'’ \u00a0\u202f", ",": ".'’ \u00a0\u202f"}  # What separates thousands, by decimal mark.
 _NUMBERS = {
     mark: re.compile(
@@ -42,6 +43,10 @@ class Row(NamedTuple):
 
 def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
+
+
+def has_number(cells: Sequence[str]) -> bool:
+    return any(map(_NUMBER.fullmatch, cells))
 
 
 def is_text(cell: str) -> bool:
@@ -65,7 +70,8 @@ def count_lines(text: str) -> int:
 
 def column_key(title: str) -> str:
     """A header without its case, spaces and punctuation: `X min` is `xmin`."""
-    return re.sub(r"[\W_]+", "", title.casefold())
+    key = title.casefold()
+    return key if key.isalnum() else _PUNCTUATION.sub("", key)
 
 
 class Sheet:

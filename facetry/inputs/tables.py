@@ -144,11 +144,11 @@ class _TableReader:
         )
 
     def _samples_in_rows(self, options: ReadOptions) -> Table:
-        aside = self.aside
+        aside = set(self.aside)
         roles = {role: index for role, index in self.roles.items() if any(self.texts[index])}
         may_number_rows = "name" not in roles and len(self.numeric) > len(aside) + 1 and not options.is_format_1
         if may_number_rows and are_row_numbers(self.values[:, 0]):
-            aside = [*aside, self.numeric[0]]
+            aside.add(self.numeric[0])
         places = [place for place, index in enumerate(self.numeric) if index not in aside]
         measured = [self.numeric[place] for place in places]
         table = Table(self.values[:, places] if aside else self.values, self._titles(measured))

@@ -189,3 +189,14 @@ def test_nan_as_c_prints_it_is_a_missing_value(load, word, number):
 def test_a_short_row_between_spaces_is_no_row_with_a_gap(load):
     with pytest.raises(InputError, match="line 3 has 2 cells"):
         load("a b c\n1.5 2 3\n4  6\n7 8 9\n")
+
+
+@pytest.mark.parametrize("place", [0, 255, 256, 599])
+def test_a_text_column_is_found_anywhere_in_a_wide_table(load, place):
+    values = np.random.default_rng(0).random((3, 599))
+    rows = [[f"band_{index}" for index in range(599)], *([*map(str, row)] for row in values.tolist())]
+    for row, cell in zip(rows, ["site", "north", "south", "east"], strict=True):
+        row.insert(place, cell)
+    table = load("\n".join(map(",".join, rows)))
+    assert table.names == ["north", "south", "east"]
+    assert_array_equal(table.values, values)

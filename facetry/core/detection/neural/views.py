@@ -20,10 +20,10 @@ from facetry.core.parallel import parallel_map
 from facetry.core.types import Array, Floats, Indices, Mask, Report
 
 # The patches of all views of 20 scenes. The budget grows with the root of the scenes' number,
-PATCH_BUDGET = 80_000
+PATCH_BUDGET = 56_000
 BUDGET_SCENES = 20
 # is this many times larger where objects are small, as most patches are then background,
-TILED_FACTOR = 1.75
+TILED_FACTOR = 2.5
 # and ends here, at 2.3 kB a patch.
 MAX_BUDGET = 300_000
 # More copies of a scene teach nothing new.

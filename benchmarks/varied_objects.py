@@ -11,7 +11,7 @@ from PIL import Image
 
 from benchmarks import drawn_objects
 from benchmarks import labelled_sets as sets
-from benchmarks.detector import found_by
+from benchmarks.detector import at_default_threshold, found_by
 from benchmarks.harness import Row, comparison, timed
 from benchmarks.photos import peer, written
 from facetry import weights
@@ -64,7 +64,8 @@ def varied(bench):
     """Each set in `boxes`, from its 20 training photos, with default settings."""
     for name, train, test in boxed_sets(bench):
         seconds, job, ap = trained(bench, train, test)
-        yield Row(f"{name}, training", seconds, our_loss=ap, measure="AP", note=choices(job))
+        note = f"{choices(job)}; {at_default_threshold(bench, job['model'], test)}"
+        yield Row(f"{name}, training", seconds, our_loss=ap, measure="AP", note=note)
         frames = [resized(photo, (640, 480)) for photo in test[:TIMED_PHOTOS]]
         yield Row(f"{name}, 640×480 over HTTP", detect_seconds(bench, job, frames))
 

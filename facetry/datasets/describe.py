@@ -98,8 +98,9 @@ def _negative_and_missing(name: str, values: Array) -> tuple[Array, Array]:
             raise InputError(
                 f"{name}: holds an infinite value. Replace it with a number, or with NaN if it is missing."
             )
-        negative.append(np.fmin.reduce(piece, axes) < 0 if lowest < 0 else np.zeros(len(piece), bool))
-        missing.append(np.isnan(piece.max(axes)) if has_gaps else np.zeros(len(piece), bool))
+        has_negative, many = lowest < 0, len(piece) > 1
+        negative.append((piece < 0).any(axes) if has_negative and many else np.full(len(piece), has_negative))
+        missing.append(np.isnan(piece).any(axes) if has_gaps and many else np.full(len(piece), has_gaps))
     return np.concatenate(negative), np.concatenate(missing)
 
 

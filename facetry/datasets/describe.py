@@ -91,7 +91,7 @@ def _negative_and_missing(name: str, values: Array) -> tuple[Array, Array]:
     axes = tuple(range(1, values.ndim))
     negative, missing = [], []
     for piece in pieces(values):
-        # Reductions need no copy of a piece, which may be a whole cube.
+        # A piece of one row may be a whole cube, so only reductions read it: they need no copy.
         lowest, highest = np.fmin.reduce(piece, None), piece.max()
         has_gaps = np.isnan(highest)
         if np.isinf(lowest) or np.isinf(np.fmax.reduce(piece, None) if has_gaps else highest):
